@@ -158,3 +158,20 @@ def test_trip_tables_with_attributes_are_released_audited_and_swept(cli, tmp_pat
         assert {one["name"]: one for one in audit["utility"]}["fare_with_distance"]["kept"] > 0.5
         assert {"known-end", "unique-trips", "copies"} <= {one["name"] for one in audit["attacks"]}
         assert not audit["objections"]
+
+
+def test_an_attack_of_the_user_s_own_counts_in_the_verdict_but_cannot_withhold_a_guaranteed_release(method):
+    def knows_the_sides(evidence):
+        inside, outside = np.ones(evidence.real.n_users), np.zeros(evidence.holdout.n_users)
+        people = np.arange(len(inside))
+        return veilway.Outcome(person=people, success=inside, control=0.0, membership_scores=(inside, outside))
+
+    method(strangers, private_manifest({"epsilon": 0.5, "delta": 1e-8}, unit="person", output="weeks", public=[]))
+    result = veilway.release(groups()[0], attacks=[knows_the_sides])
+    assert (result.published, result.audit.verdict, result.audit.guarantee_broken) == (True, "fail", False)
+
+
+def test_the_membership_test_alone_stops_a_copy_that_leaves_out_the_canaries(method):
+    manifest = private_manifest({"epsilon": 0.5, "delta": 1e-8}, unit="person", output="weeks", public=[])
+    method(lambda table: table.keep_users(~table.user_ids.str.starts_with("canary").to_numpy()), manifest)
+    assert not veilway.release(groups()[0]).published

@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 from audited import fresh, groups, moved, rider_groups, trip_groups
 
+from veilway.auditing.assembly import evidence_of
+from veilway.auditing.attacks import membership
+from veilway.auditing.attacks.alignment import _pooled
+from veilway.auditing.attacks.gallery import released_gallery
 from veilway.auditing.canaries import CANARIES, canaries_like
 from veilway.auditing.guarantee import FALSE_ALARM, RECONSTRUCTION_TESTS, SLACK, beats_epsilon, reconstructs
 from veilway.privacy.gate import false_stop_chance
@@ -59,3 +63,19 @@ def test_canaries_refute_a_copy_even_if_it_is_moved_but_not_other_canaries(table
 def test_at_two_stations_the_places_of_canaries_prove_nothing():
     real, rng = rider_groups()[0].take(np.arange(20)), np.random.default_rng(0)
     assert not canaries_like(real, rng).log_luck(real).any()
+
+
+@pytest.mark.parametrize("tables", [groups, rider_groups])
+def test_in_a_rehearsal_no_fixed_seed_picks_rows_by_the_side_that_they_are_on(tables, monkeypatch):
+    real, _, holdout = tables()
+    evidence = evidence_of(real, fresh(moved(real, north_m=1234)), holdout=holdout, coin=0.5)
+    seeds, default_rng = [], np.random.default_rng
+    monkeypatch.setattr(np.random, "default_rng", lambda seed=None: seeds.append(seed) or default_rng(seed))
+    membership.attack(evidence)
+    assert released_gallery(evidence).shift.lat and set(seeds) == {None}
+
+
+def test_in_a_rehearsal_either_side_may_give_the_row_that_centres_the_alignment():
+    real, _, holdout = groups()
+    sides = [real, moved(holdout, north_m=500_000)]
+    assert {_pooled(sides, None).lat[0] > real.lat.max() for _ in range(40)} == {False, True}

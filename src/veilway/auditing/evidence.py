@@ -72,6 +72,13 @@ class Evidence(Generic[Table]):
         """Whether each released trajectory was made from one real one."""
         return self.key is not None or self.manifest.one_to_one
 
+    @property
+    def alignment_seed(self) -> int | None:
+        """For samples of the `candidates`. A rehearsal has none: a fixed seed picks rows by their position, which
+        follows from the coins, and the gate's proof needs scores that learn of the coins from the release alone.
+        """
+        return 0 if self.coin is None else None
+
     def remembered(self, name: str, work_out: Callable[[], Found]) -> Found:
         """`work_out()`, which runs for the first attack that asks."""
         if name not in self.memo:

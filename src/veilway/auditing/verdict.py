@@ -130,7 +130,7 @@ def judge(
         attacks=tuple(_finding(attack, outcome, len(ran), rng) for attack, outcome, rng in ran),
         skipped=tuple(one for _, one, _ in results if isinstance(one, Skipped)),
         max_risk=max_risk,
-        guarantee_broken=_refutes(evidence, [outcome for _, outcome, _ in ran]),
+        guarantee_broken=_refutes(evidence, {attack.name: outcome for attack, outcome, _ in ran}),
         objections=tuple(objections(evidence)),
     )
 
@@ -148,10 +148,12 @@ def _run(attack: Attack, evidence: Evidence[Any]) -> list[Outcome | Skipped]:
         return [Skipped(attack.kind, attack.name, str(missing))]
 
 
-def _refutes(evidence: Evidence[Any], outcomes: list[Outcome]) -> bool:
+def _refutes(evidence: Evidence[Any], by_attack: Mapping[str, Outcome]) -> bool:
     """Whether the attacks did better than the manifest's epsilon allows."""
     if not evidence.manifest.hides_membership or (epsilon := evidence.manifest.epsilon) is None:
         return False
+    # A user's own attack is told who was in, so nothing bounds its false alarms, and it has no say in a gate.
+    outcomes = [one for name, one in by_attack.items() if evidence.coin is None or name in ATTACKS]
     scores = [outcome.membership_scores for outcome in outcomes if outcome.membership_scores is not None]
     # The odds of real people's copies are estimated. A rehearsal, whose gate needs a proof, has canaries instead.
     copies = [one.log_luck for one in outcomes if one.exposed and one.log_luck is not None and evidence.coin is None]

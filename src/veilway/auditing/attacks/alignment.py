@@ -46,19 +46,21 @@ class Shift:
         return Visits(visits.lat + self.lat, wrap_lon(visits.lon + self.lon), clock, visits.offsets)
 
 
-def find_shift(known: Sequence[Points | Weeks], released: Points | Weeks) -> Shift:
+def find_shift(known: Sequence[Points | Weeks], released: Points | Weeks, seed: int | None = 0) -> Shift:
     """The shift that lays the known visits on the released ones; none unless it is clearly better than none."""
-    before, after = _pooled(known), _pooled([released])
+    before, after = _pooled(known, seed), _pooled([released], seed)
     return Shift(*_shift_in_space(before, after), _shift_in_time(before.clock, after.clock))
 
 
 def upright(evidence: Evidence[Table]) -> Table:
     """The release, turned and mirrored back if that clearly lays it better on everyone who might be in it."""
-    return evidence.remembered("upright", lambda: _upright(evidence.candidates, evidence.released))
+    return evidence.remembered(
+        "upright", lambda: _upright(evidence.candidates, evidence.released, evidence.alignment_seed)
+    )
 
 
-def _upright(known: Sequence[Table], released: Table) -> Table:
-    before, after = _pooled(known, _TURNED_ROWS), _pooled([released], _TURNED_ROWS)
+def _upright(known: Sequence[Table], released: Table, seed: int | None) -> Table:
+    before, after = _pooled(known, seed, _TURNED_ROWS), _pooled([released], seed, _TURNED_ROWS)
     home, plane = (Plane.around(visits.lat, visits.lon) for visits in (before, after))
     mine, theirs = _complex(home, before), _complex(plane, after)
 
@@ -133,12 +135,15 @@ def shares_period(evidence: Evidence[Any]) -> bool:
     return evidence.holdout is None or evidence.coin is not None or evidence.remembered("period", work_out)
 
 
-def _pooled(tables: Sequence[Points | Weeks], most: int = MAX_ROWS) -> Visits:
+def _pooled(tables: Sequence[Points | Weeks], seed: int | None, most: int = MAX_ROWS) -> Visits:
     """Each row has the same chance, whichever table it is in."""
-    rng, share = np.random.default_rng(0), most / sum(table.n_rows for table in tables)
+    rng, share = np.random.default_rng(seed), most / sum(table.n_rows for table in tables)
     samples = [(table, np.flatnonzero(rng.random(table.n_rows) < share)) for table in tables]
     columns = zip(*[(table.lat[rows], table.lon[rows], clock_at(table, rows)) for table, rows in samples], strict=True)
     lat, lon, clock = map(np.concatenate, columns)
+    if seed is None:  # `Plane.around` starts from the first row, which would always be of the first table
+        order = rng.permutation(len(lat))
+        lat, lon, clock = lat[order], lon[order], clock[order]
     return Visits(lat, lon, clock, np.array([0, len(lat)]))
 
 

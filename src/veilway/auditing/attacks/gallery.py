@@ -157,15 +157,15 @@ def restored(evidence: Evidence[Any]) -> Any:
 
 def _aligned_gallery(evidence: Evidence[Any]) -> Gallery:
     released = upright(evidence)
-    gallery = Gallery(released, find_shift(evidence.candidates, released))
+    gallery = Gallery(released, find_shift(evidence.candidates, released, evidence.alignment_seed))
     if gallery.shift.lat or gallery.shift.lon:
-        gallery.shift = _refined_shift(gallery, evidence.candidates)
+        gallery.shift = _refined_shift(gallery, evidence.candidates, evidence.alignment_seed)
     return gallery
 
 
-def _refined_shift(gallery: Gallery, candidates: list[Points | Weeks]) -> Shift:
+def _refined_shift(gallery: Gallery, candidates: list[Points | Weeks], seed: int | None) -> Shift:
     """Densities place a noisy release only roughly. The offsets between matched visits place it closely."""
-    rng, share = np.random.default_rng(0), _ALIGNED_ON / sum(table.n_trajectories for table in candidates)
+    rng, share = np.random.default_rng(seed), _ALIGNED_ON / sum(table.n_trajectories for table in candidates)
     gaps = []
     for table in candidates:
         if not len(sample := np.flatnonzero(rng.random(table.n_trajectories) < share)):

@@ -42,12 +42,12 @@ class Rounding:
     lead: float = 0.5  # the share of a step that is added before rounding down
 
     @classmethod
-    def of(cls, released: TripTable, known: Sequence[TripTable]) -> Self:
+    def of(cls, released: TripTable, known: Sequence[TripTable], seed: int | None) -> Self:
         plane, time_s = Plane.around(released.lat, released.lon), released.time_us.reshape(-1, 2) // MICROSECONDS
         places = np.unique(released.lat + 1j * released.lon)
         step_s = np.gcd(np.gcd.reduce(time_s - time_s[0]), DAY_S)
         rounding = cls(released, plane, KDTree(np.column_stack(plane.to_metres(places.real, places.imag))), step_s)
-        rng, share = np.random.default_rng(0), _SAMPLE / sum(one.n_trajectories for one in known)
+        rng, share = np.random.default_rng(seed), _SAMPLE / sum(one.n_trajectories for one in known)
         shown, samples = (
             rounding(released).row,
             [one.keep_trajectories(rng.random(one.n_trajectories) < share) for one in known],
@@ -68,7 +68,7 @@ def rounded_release(evidence: Evidence[Any]) -> tuple[Rounding, Rounded]:
     """The rounding that the release shows, and the release under it."""
 
     def work_out() -> tuple[Rounding, Rounded]:
-        rounding = Rounding.of(restored(evidence), evidence.candidates)
+        rounding = Rounding.of(restored(evidence), evidence.candidates, evidence.alignment_seed)
         return rounding, rounding(rounding.released)
 
     return evidence.remembered("rounding", work_out)
