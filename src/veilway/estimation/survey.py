@@ -76,7 +76,7 @@ class Survey(Generic[Batch]):
 
     `sizes` gives the number of records of each unit of a batch. Without it, each unit is one record, and `count` gives
     their number. A unit with no record must not be listed. Counting takes at most `counting_share` of the budget,
-    unless the units are so few that their sizes would be lost in the noise.
+    or 7/4 of that where the units are so few that their sizes would be lost in the noise.
     """
 
     def __init__(
@@ -107,7 +107,7 @@ class Survey(Generic[Batch]):
     def counting(self, sizes: Callable[[Batch], Ints], name: str, *, share: float) -> Self:
         """The same units and ledger, with another kind of record, such as weeks in place of visits.
 
-        `share` stands for `counting_share`, of which two thirds go on records.
+        `share` stands for `counting_share`, of which records take at most 2/3, or 17/12 with few units.
         """
         other = copy(self)
         other._sizes, other._counting_share = sizes, share
