@@ -14,7 +14,7 @@ from audited import audit_tables, groups, moved, trip_groups
 
 from veilway import AuditResult, Manifest
 from veilway.example import road_edges
-from veilway.report.maps import Dots, Heatmap, Lines, View, draw_map
+from veilway.report.maps import Circles, Dots, Heatmap, Lines, View, draw_map
 from veilway.roads.network import read_roads
 
 MARKUP = "<img src=x>"
@@ -64,6 +64,13 @@ def test_a_map_of_a_million_points_stays_small(lines):
     lat, lon = np.random.default_rng(0).uniform(-80, 80, (2, 1_000_000))
     layers = [Heatmap(lat, lon), Lines(lat, lon, np.linspace(0, len(lat), lines + 1).astype(int)), Dots(lat, lon)]
     assert len(draw_map(layers, label="all")) < 1_300_000
+
+
+def test_a_station_with_four_times_the_points_has_twice_the_radius():
+    stations = Circles(np.repeat([41.10, 41.12], [10, 40]), np.full(50, -8.6))
+    small, large = map(float, re.findall(r' r="([\d.]+)"', draw_map([stations], label="Real")))
+    assert stations.is_legible and large == pytest.approx(2 * small, rel=0.01)
+    assert not Circles(np.linspace(41, 41.1, 3000), np.full(3000, -8.6)).is_legible
 
 
 def test_the_view_opens_on_the_busiest_city():

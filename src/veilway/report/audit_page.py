@@ -17,7 +17,7 @@ from veilway.preparation.week_traits import LENGTH_EDGES, METRE_EDGES, PACE_EDGE
 from veilway.report import audit_words
 from veilway.report.figures import BLUE, DAYS, GREEN, GREY, ORANGE, drawing, svg
 from veilway.report.flows import daily_volumes, flow_maps
-from veilway.report.maps import Heatmap, Lines, View, draw_map, road_lines, trip_lines
+from veilway.report.maps import Circles, Heatmap, Lines, View, draw_map, road_lines, trip_lines
 from veilway.report.page import render
 from veilway.tables import Points
 
@@ -58,9 +58,11 @@ def audit_page(audit: Audit) -> str:
 def density_maps(evidence: Evidence[Any]) -> list[Markup]:
     """The real and the released points, in one frame."""
     view = View.around(evidence.real.lat, evidence.real.lon)
+    circles = [Circles(table.lat, table.lon) for table in (evidence.real, evidence.released)]
+    at_stations = all(one.is_legible for one in circles)
     return [
-        draw_map([Heatmap(table.lat, table.lon)], label=label, view=view)
-        for label, table in [("Real", evidence.real), ("Released", evidence.released)]
+        draw_map([one if at_stations else Heatmap(one.lat, one.lon)], label=label, view=view)
+        for label, one in zip(("Real", "Released"), circles, strict=True)
     ]
 
 

@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from markupsafe import Markup
 from matplotlib import colormaps
 from matplotlib.colors import LogNorm, to_hex
 from matplotlib.image import imsave
+from numpy.typing import NDArray
 
 from veilway.arrays import Bools, Floats, Ints, groups_of
 from veilway.geo import Plane, distance_m
@@ -25,6 +27,8 @@ MAX_VERTICES = 40_000  # a layer; about 0.4 MB
 MAX_DENSITY_POINTS = 500_000
 REGION_M = 100_000
 DENSITY_CELLS = 200
+MAX_CIRCLES = 2000
+_CIRCLES_COVER = 0.04  # of the view, all together
 _DENSITY_SHARES = LogNorm(1e-6, 1e-2, clip=True)  # fixed, so that two maps can be compared
 _DENSITY_COLOURS = colormaps["viridis_r"]
 
@@ -123,6 +127,34 @@ class Heatmap:
         return f"width: 60px; height: 8px; background: linear-gradient(to right, {stops})"
 
 
+@dataclass(frozen=True, eq=False)
+class Circles:
+    """Points that stand at a few stations, which a heat map would show as specks. Area is the share of the points."""
+
+    lat: Floats
+    lon: Floats
+    label: str = "area shows the share of the points"
+
+    @cached_property
+    def sites(self) -> tuple[NDArray[np.complex128], Ints]:
+        lat, lon = _thinned(self.lat, self.lon, MAX_DENSITY_POINTS)
+        return np.unique(lat + 1j * lon, return_counts=True)
+
+    @property
+    def is_legible(self) -> bool:
+        return len(self.sites[0]) <= MAX_CIRCLES
+
+    def draw(self, view: View) -> Markup:
+        sites, counts = self.sites
+        radii_m = view.width_m * np.sqrt(_CIRCLES_COVER * counts / counts.sum() / np.pi)
+        circle = Markup('<circle cx="{:.0f}" cy="{:.0f}" r="{:.1f}" fill="{}" fill-opacity="0.5"/>')
+        placed = zip(*view.project(sites.real, sites.imag), radii_m, strict=True)
+        return Markup().join(circle.format(x, y, radius_m, BLUE) for x, y, radius_m in placed)
+
+    def swatch(self) -> str:
+        return f"width: 12px; height: 12px; border-radius: 50%; background: {BLUE}80"
+
+
 def trip_lines(trips: Trajectories, *, label: str, colour: str, width: float = 2, dashed: bool = False) -> Lines:
     return Lines(trips.lat, trips.lon, trips.offsets, label, colour, width, dashed)
 
@@ -135,7 +167,7 @@ def road_lines(roads: "Network") -> Lines:
     return Lines(roads.lat[rows], roads.lon[rows], np.r_[0, np.cumsum(sizes[once])], "roads", GREY, 0.5)
 
 
-def draw_map(layers: Sequence[Lines | Dots | Heatmap], *, label: str, view: View | None = None) -> Markup:
+def draw_map(layers: Sequence[Lines | Dots | Heatmap | Circles], *, label: str, view: View | None = None) -> Markup:
     """Layers from the bottom up. Without a view, the map opens on the top one."""
     view = view or View.around(layers[-1].lat, layers[-1].lon)
     bar_m = 10 ** np.floor(np.log10(view.width_m / 3))
@@ -144,7 +176,7 @@ def draw_map(layers: Sequence[Lines | Dots | Heatmap], *, label: str, view: View
 
 
 def _thinned(lat: Floats, lon: Floats, most: int) -> tuple[Floats, Floats]:
-    step = max(1, -(-len(lat) // most))
+    step = max(1, -(-len(lat) // most)) | 1  # odd, since a trip table's starts and ends alternate
     return lat[::step], lon[::step]
 
 
