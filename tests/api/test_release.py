@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import polars as pl
@@ -7,7 +8,7 @@ import pytest
 import veilway
 from veilway.api.audit_result import AuditResult
 from veilway.engine.batches import whole
-from veilway.example import AREA, simulate_checkins
+from veilway.example import AREA, simulate_checkins, simulate_rides, stations
 from veilway.io.artefacts.models import ModelFile
 from veilway.io.tables.write import write_table
 from veilway.preparation.pipeline import as_weeks
@@ -83,3 +84,13 @@ def test_pseudonymous_weeks_are_never_released(weeks):
     pytest.importorskip("torch")
     with pytest.raises(veilway.VeilwayError, match="pseudonyms=True"):
         veilway.release(weeks, method="trajgan", pseudonyms=True)
+
+
+def test_a_trip_table_is_described_in_trips_and_stations(tmp_path):
+    rides = simulate_rides(riders=1500, days=7)
+    made = veilway.release(rides, tmp_path, places=stations(), unit="trip", epsilon=8)
+    rehearsed = int(re.search(r"made from ([\d,]+) of the real trips", made.summary())[1].replace(",", ""))
+    assert rehearsed == pytest.approx(len(rides) * 2 / 3, rel=0.1)
+    card = (tmp_path / "public/README.md").read_text(encoding="utf-8")
+    assert "The mean cell holds about" in card and not re.search(r"about \d\d? m wide", card)
+    assert "<circle" in (tmp_path / "private/report.html").read_text(encoding="utf-8")

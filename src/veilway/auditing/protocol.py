@@ -97,8 +97,8 @@ class _Protocol:
                 continue
             judgement = self.judged(evidence)
             self.notes.append(
-                f"The attacks ran on a rehearsal with {evidence.real.n_rows:,} of the real rows. "
-                "Utility is the release's own."
+                f"The attacks ran on a rehearsal, made from {evidence.real.n_trajectories:,} of the real "
+                f"{'trips' if evidence.of_trips else 'weeks'}. Utility is measured on the release itself."
             )
             # Only the first try may stop a release, so that the gate's chance is not multiplied.
             return replace(judgement, guarantee_broken=(leaks or judgement.guarantee_broken) and not attempt)

@@ -154,8 +154,9 @@ def usefulness(utility: Sequence[Measure]) -> list[str]:
         return []
     found = [f"{sum((one.kept or 0) >= _KEPT for one in links)} of {len(links)} links in the real data are kept."]
     for result in ("weakened", "lost"):
-        if names := [printable(one.name) for one in links if link_result(one) == result]:
-            found.append(f"{result.capitalize()}: {', '.join(names)}.")
+        named = [one for one in links if link_result(one) == result]
+        if names := [f"{printable(one.name)} ({printable(one.meaning)})" for one in named]:
+            found.append(f"{result.capitalize()}: {'; '.join(names)}.")
     return [" ".join(found)]
 
 

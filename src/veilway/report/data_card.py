@@ -123,7 +123,7 @@ class DataCard:
                 "path": table.path,
                 "description": (
                     f"{table.rows:,} rows. Each is a cell of counts that were measured on the real data, with noise. "
-                    "For these totals, use it and not the synthetic rows."
+                    "Counting the synthetic trips gives the same counts, without their intervals."
                     if number
                     else f"{table.rows:,} synthetic rows. Each is {_ROWS.get(self.manifest.output or '', 'a record')}."
                 ),

@@ -19,7 +19,7 @@ _QUESTIONS = {
 
 def scope_of(model: DemandModel) -> Scope:
     answers = [
-        Answerable(question, _resolution(model, name), noise_text(model.precision[name].sigma, "trips"))
+        Answerable(question, _resolution(model, name), _noise(model, name))
         for name, question in _QUESTIONS.items()
         if name in model.precision
     ]
@@ -42,6 +42,15 @@ def scope_of(model: DemandModel) -> Scope:
     return Scope(tuple(answers), cannot_answer)
 
 
+def _noise(model: DemandModel, name: str) -> str:
+    """For a table of zones, with the mean count beside it: a reader cannot tell otherwise whether that is much."""
+    shape, sigma = model.precision[name]
+    if len(shape) < 3:
+        return noise_text(sigma, "trips")
+    mean = float(f"{model.schedule.trips.sum() / np.prod(shape):.2g}")
+    return f"{noise_text(sigma, 'trips')}. The mean cell holds about {mean:,g}"
+
+
 def _resolution(model: DemandModel, name: str) -> str:
     shape, sites = model.precision[name].shape, model.layout.sites
     if name == "ends":
@@ -60,6 +69,8 @@ def _zones(model: DemandModel, count: int) -> str:
     layout = model.layout
     if count == len(layout.sites) and not isinstance(layout.sites, Tiles):
         return f"the {count:,} places"
+    if 3 * count > len(layout.sites) and not isinstance(layout.sites, Tiles):  # a group of one place has no width
+        return f"{count:,} groups of the {len(layout.sites):,} places"
     off_centre_m = np.linalg.norm(layout.site_m - layout.zone_centres_m(count)[layout.zones.groups(count)], axis=1)
     # The mean distance from the middle of a square is 0.38 of its side.
     return f"{count:,} zones, about {_metres(np.average(off_centre_m, weights=layout.ends.sum(axis=0)) / 0.38)} wide"
