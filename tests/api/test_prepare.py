@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import veilway
 from veilway.errors import InputError
+from veilway.example import simulate_rides, stations
 from veilway.preparation.pipeline import as_trips, as_weeks
 
 # Few distinct values, so that ties in time, repeats, stops and jumps all occur.
@@ -89,3 +90,9 @@ def test_weeks_cannot_become_trips():
 def test_a_result_keeps_its_local_time_when_it_is_passed_on():
     points = veilway.prepare(fixes([(0, 0)]), timezone="Asia/Tokyo")
     assert as_weeks(points).hour.tolist() == [9]
+
+
+def test_without_into_a_trip_table_stays_one():
+    rides = simulate_rides(riders=5, days=2)
+    made = veilway.prepare(rides, places=stations())
+    assert made.into == "trip-table" and made.data.height == len(rides)

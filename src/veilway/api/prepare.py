@@ -35,7 +35,7 @@ from veilway.preparation.pipeline import Input, PreparationCounts, cut_into_trip
 from veilway.preparation.rules import PRESETS, Dropped, StayRules, TripRules, WeekRules, describe
 from veilway.preparation.stays import STAY_COLUMNS
 from veilway.preparation.steps import check_categories, into_points, into_stays, into_weeks
-from veilway.tables import Points, Weeks
+from veilway.tables import Points, TripTable, Weeks
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -87,8 +87,9 @@ def prepare(
     output: Output = None,
     *,
     into: Annotated[
-        Literal["points", "trips", "routes", "trip-table", "stays", "weeks"], Option("The table to make.")
-    ] = "points",
+        Literal["points", "trips", "routes", "trip-table", "stays", "weeks"] | None,
+        Option("The table to make.", default="trip-table for a trip table, else points"),
+    ] = None,
     roads: Roads = None,
     places: PlacesFile = None,
     place_id: PlaceId = None,
@@ -135,6 +136,7 @@ def prepare(
     **reading: Unpack[ReadOptions],
 ) -> Prepared:
     """Turn a file or a table `into` a clean one. The result is real data, and private."""
+    as_read, into = into is None, into or "points"
     stay_rules = StayRules(
         stay_radius_m=stay_radius_m,
         stay_minutes=stay_minutes,
@@ -187,6 +189,8 @@ def prepare(
         steps[into] = matching_step(roads, trip_rules, into)
     extra = STAY_COLUMNS if into in ("stays", "weeks") else () if occupancy is None else (occupancy,)
     given = open_batches(data, reading, extra=extra, places=public, attributes=carried, spark=spark)
+    if as_read and isinstance(shape_of(given), TripTable):
+        into = "trip-table"
     tables, tally = prepared(given, steps[into])
     del given  # which frees its temporary file
     if week_rules.drop_categories:
