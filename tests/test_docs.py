@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from veilway.cli.main import app_for
+from veilway.cli.main import COMMANDS, app_for
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -57,3 +57,18 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings], anchor
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_manual_names_every_option(name):
+    command = get_command(app_for(name.split()))
+    for word in name.split():
+        command = command.commands[word]
+    flags = {one.opts[0] for one in command.params if one.opts[0].startswith("--") and not one.hidden}
+    manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
+    assert flags - {"--output"} <= set(re.findall(r"--[a-z-]+", manual))
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []

@@ -55,6 +55,7 @@ class Option:
     positional: bool = False
     required: bool = False  # on the command line, where a result that is not written is lost
     repeat: bool = False  # the flag may be given several times, which makes a list
+    rare: bool = False  # the help lists it last
 
     def __repr__(self) -> str:
         return "Option(...)"  # `help()` prints signatures, and the docstring has the text
@@ -299,7 +300,7 @@ Data: TypeAlias = (
 )  # a path may be a folder or glob
 Unit: TypeAlias = Literal["person", "trip"]
 
-File = Annotated[Data, Option("The data to read.", metavar="FILE", positional=True)]
+File = Annotated[Data, Option("The data: a file, a folder or a quoted glob.", metavar="FILE", positional=True)]
 Output = Annotated[PathLike | None, Option("Where to write.", metavar="PATH", required=True)]
 Roads = Annotated[
     Data | None, Option("A road map: OSM, GraphML, GeoJSON, GeoPackage, Shapefile or CSV with WKT.", metavar="FILE")
@@ -312,14 +313,14 @@ PublicArea = Annotated[
 ]
 PublicDates = Annotated[
     str | tuple[date | str, date | str] | None,
-    Option("The public period; rows outside it are left out. With --model, the days to draw.", metavar="FIRST,LAST"),
+    Option("The public period, as in 2024-04-01,2024-04-30. Rows outside it are left out.", metavar="FIRST,LAST"),
 ]
 PlaceId = Annotated[str | None, Option("The column of --places that holds their ids.", metavar="COLUMN")]
 Budget = Annotated[
     PathLike | None, Option("Charge this budget file. Without --epsilon, take one of its equal parts.", metavar="FILE")
 ]
 Json = Annotated[PathLike | None, Option("Also write the result as JSON.", metavar="FILE")]
-Seed = Annotated[int | None, Option("Makes training and simulation repeatable. Never privacy noise or ids.")]
+Seed = Annotated[int | None, Option("Makes sampling and training repeatable. It never reaches privacy noise or ids.")]
 Force = Annotated[bool, Option("Replace outputs that already exist.")]
 Spark = Annotated[str | None, Option("Run on Spark: local[4], yarn, spark://HOST:7077.", metavar="MASTER")]
 Device = Annotated[str, Option("Where a network runs: cpu or cuda.")]
@@ -333,7 +334,7 @@ class ReadOptions(TypedDict, total=False):
     """How to read an input, where the input does not settle it."""
 
     columns: Annotated[str | Mapping[str, str] | None, Option("Which column is which: time=Local_Time,user=Driver.")]
-    timezone: Annotated[str | None, Option("The zone of local time, such as Europe/Lisbon.")]
+    timezone: Annotated[str | None, Option("The zone of local time, such as Europe/Lisbon.", metavar="ZONE")]
     crs: Annotated[str | None, Option("The coordinates' system where it is not WGS84: EPSG:3763.")]
     swap_axes: Annotated[bool | None, Option("Latitude stands where longitude should, as in POINT(lat lon).")]
     time_format: Annotated[

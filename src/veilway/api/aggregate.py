@@ -94,9 +94,13 @@ def aggregate(
     people: Annotated[bool, Option("Also count the distinct people in each cell.")] = False,
     places: PlacesFile = None,
     place_id: PlaceId = None,
-    resolution: Annotated[int | None, Option("Without --places: the H3 grid's.", default="chosen privately")] = None,
+    resolution: Annotated[
+        int | None, Option("Without --places: the H3 resolution, 0 to 12.", default="chosen privately")
+    ] = None,
     roads: Roads = None,
-    epsilon: Annotated[float | None, Option("The privacy budget; smaller is safer.", default=DEFAULT_EPSILON)] = None,
+    epsilon: Annotated[
+        float | None, Option("The privacy loss to allow; smaller is safer.", default=DEFAULT_EPSILON)
+    ] = None,
     delta: Annotated[float | None, Option("The chance that epsilon does not hold.", default=DEFAULT_DELTA)] = None,
     unit: Annotated[Unit | None, Option("Whom the guarantee protects.", default="person")] = None,
     area: PublicArea = None,

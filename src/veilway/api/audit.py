@@ -51,7 +51,9 @@ def audit(
     background: Annotated[
         Data | None, Option("What the attacker knows: other trajectories of the same people.", metavar="FILE")
     ] = None,
-    holdout: Annotated[Data | None, Option("People who were left out of the release.", metavar="FILE")] = None,
+    holdout: Annotated[
+        Data | None, Option("People, chosen at random, who were left out of the release.", metavar="FILE")
+    ] = None,
     key: Annotated[
         Data | None, Option("The private map from the release's ids to the real ones.", metavar="FILE")
     ] = None,

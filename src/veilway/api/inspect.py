@@ -106,7 +106,7 @@ def inspect(
     places: PlacesFile = None,
     place_id: PlaceId = None,
     risk: Annotated[bool, Option("Count the people whom two known places single out.")] = False,
-    unusable: Annotated[PathLike | None, Option("Write the rows that cannot be used here.", metavar="FILE")] = None,
+    unusable: Annotated[PathLike | None, Option("Write the unusable rows to this file.", metavar="FILE")] = None,
     spark: Spark = None,
     force: Force = False,
     **reading: Unpack[ReadOptions],

@@ -57,7 +57,7 @@ def release(
     *,
     table: Annotated[
         str | Sequence[str | Sequence[str]] | None,
-        Option("Also publish counts by these columns, which the trips agree with.", metavar="COLUMNS", repeat=True),
+        Option("(trips) Also publish counts by these columns. It may be repeated.", metavar="COLUMNS", repeat=True),
     ] = None,
     max_risk: MaxRisk = MAX_RISK,
     attacks: Attacks = (),

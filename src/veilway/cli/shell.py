@@ -10,7 +10,7 @@ import typer
 
 from veilway.cli.terminal import working
 from veilway.errors import OptionError
-from veilway.options import CONFIG, CommaLists, Declared, Option, configured, declared_options
+from veilway.options import CONFIG, CommaLists, Declared, Option, ReadOptions, configured, declared_options
 
 AUDIT_FAILED = 3
 _PRINT_JSON = Declared("json", (bool,), False, Option("Print JSON."))
@@ -40,13 +40,19 @@ def shell(function: Callable[..., Any], *, prints_json: bool) -> Callable[..., N
         if result.failed:
             raise typer.Exit(AUDIT_FAILED)
 
-    parameters = [_parameter(one) for one in [*options.values(), CONFIG]]
+    parameters = [_parameter(one) for one in sorted([*options.values(), CONFIG], key=_help_order)]
     for name, one in switches.items():
         off = Annotated[bool, typer.Option(f"--no-{one.flag[2:]}", hidden=True)]
         parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=False, annotation=off))
     run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {one.name: one.annotation for one in parameters}
     return run
+
+
+def _help_order(declared: Declared) -> tuple[bool, bool]:
+    """A command's own options, then those for reading, then the rare ones."""
+    assert declared.option is not None
+    return declared.option.rare, declared.keyword in ReadOptions.__optional_keys__
 
 
 def _is_required(declared: Declared) -> bool:

@@ -59,7 +59,7 @@ def _chosen(shape: Trajectories, unit: Unit | None, *, of_trips: bool) -> Privac
         ways += ["--unit trip to protect each trip and not each person"] * of_trips
         raise InputError(f"{origin.user_doubt}. Who is a person is never guessed. Give {', or '.join(ways)}.")
     if unit == "person" or not of_trips:
-        raise InputError("This is for people, but no column says whose a row is. Name it: --columns user=NAME.")
+        raise InputError("No column says whose a row is, so people cannot be told apart. Give --columns user=NAME.")
     assert isinstance(shape, Points)
     if not (shape.has_trips or shape.has_users):
         raise InputError(

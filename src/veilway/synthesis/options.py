@@ -23,7 +23,7 @@ from veilway.synthesis.trajgan.options import TrajganOptions
 
 
 def _trajgan(text: str, default: object = None) -> Option:
-    return Option(f"(trajgan) {text}", default=default)
+    return Option(f"(trajgan) {text}", default=default, rare=True)
 
 
 class SharedOptions(ReadOptions, total=False):
@@ -34,11 +34,11 @@ class SharedOptions(ReadOptions, total=False):
         Option("What to make.", default="trips with --roads, else trip-table for a trip table, else weeks"),
     ]
     delta: Annotated[float | None, Option("The chance that epsilon does not hold.", default=DEFAULT_DELTA)]
-    unit: Annotated[Unit | None, Option("Whom the guarantee protects.", default="person")]
+    unit: Annotated[Unit | None, Option("Whom the guarantee protects. trip suits taxis.", default="person")]
     area: PublicArea
     categories: Annotated[
         str | Sequence[str] | None,
-        Option("The public category names; else they are selected privately.", metavar="A,B,..."),
+        Option("(weeks) The public category names; else they are selected privately.", metavar="A,B,..."),
     ]
     roads: Roads
     places: PlacesFile
@@ -49,7 +49,9 @@ class SharedOptions(ReadOptions, total=False):
             "(trips) Columns to carry through. Give public values as fare=0..200 or pay=cash|card.", metavar="A,B,..."
         ),
     ]
-    model: Annotated[PathLike | None, Option("Use a saved model instead of fitting one.", metavar="FILE")]
+    model: Annotated[
+        PathLike | None, Option("Draw from a saved model. --dates then gives the days to draw.", metavar="FILE")
+    ]
     count: Annotated[int | None, Option("People or trips to make.", default="the noisy count")]
     interval_s: Annotated[
         int | None, Option("(trips) Seconds between fixes.", flag="--interval", default="as in the data")
@@ -81,7 +83,7 @@ class SynthesisOptions(SharedOptions, total=False):
     method: Annotated[
         Literal["private", "trajgan"] | None, Option("trajgan has no privacy guarantee.", default="private")
     ]
-    epsilon: Annotated[float | None, Option("The privacy budget; smaller is safer.", default=DEFAULT_EPSILON)]
+    epsilon: Annotated[float | None, Option("The privacy loss to allow; smaller is safer.", default=DEFAULT_EPSILON)]
     budget: Budget
     spatial_weight: Annotated[
         float | None, _trajgan("Weight of staying near the real place.", TrajganOptions.spatial_weight)
