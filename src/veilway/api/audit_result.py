@@ -71,7 +71,7 @@ class AggregateAuditResult(AuditResult):
 
     def summary(self) -> str:
         errors = ", ".join(f"{printable(one.name)} {one.value:.1%}" for one in self.utility)
-        return f"{super().summary()}\nError: {errors}."
+        return f"{super().summary()}\nDistance from the real counts: {errors}."
 
     def to_html(self) -> str:
         from veilway.report.aggregate_audit_page import aggregate_audit_page  # loads Matplotlib
