@@ -5,6 +5,7 @@ which neighbourhoods predict well, and how far to trust them.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from itertools import combinations
 from typing import Any, TypeAlias
 
@@ -20,8 +21,16 @@ from veilway.estimation.posterior import Estimate, posterior
 from veilway.estimation.shrinkage import shrink
 from veilway.estimation.survey import Measurement
 
+
+class Neighbours:
+    """An axis that keeps its kernels, for a table that is denoised again and again."""
+
+    def __init__(self, coordinates: Floats) -> None:
+        self.size, self.kernel = len(coordinates), cache(partial(kernel, coordinates))
+
+
 # Where the rows along one axis of a table lie, such as zones' centres. None for categories, which have no neighbours.
-Axis: TypeAlias = Floats | None
+Axis: TypeAlias = Floats | Neighbours | None
 _ALL = "all"
 
 _RIDGE = 25.0  # the prior precision of a feature's slope
@@ -104,9 +113,10 @@ def along(matrix: Any, table: Floats, axis: int) -> Floats:
 
 def _neighbourhoods(axes: Sequence[Axis], shape: tuple[int, ...]) -> Iterator[dict[int, Any]]:
     """Near and wide kernels over every set of ordered axes, and each whole axis."""
-    ordered = {index: axis for index, axis in enumerate(axes) if axis is not None and len(axis) > 2}
+    known = [Neighbours(axis) if isinstance(axis, np.ndarray) else axis for axis in axes]
+    ordered = {index: axis for index, axis in enumerate(known) if axis is not None}
     for width, reach in _NEIGHBOURHOODS:
-        kernels = {index: kernel(axis, width, reach) for index, axis in ordered.items() if len(axis) > width}
+        kernels = {index: axis.kernel(width, reach) for index, axis in ordered.items() if axis.size > width}
         for count in range(1, len(kernels) + 1):
             yield from ({index: kernels[index] for index in chosen} for chosen in combinations(kernels, count))
     if len(shape) > 1:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
-from veilway.arrays import Floats, Ints, groups_of
+from veilway.arrays import Floats, Ints, offsets_of
 
 QUANTA = 2**16
 # Far above the rounding error of a sum of squares, so that a scaled vector is shorter than 1 in exact arithmetic too.
@@ -40,24 +40,26 @@ def l2_clipped_sparse_sum(unit: Ints | None, cell: Ints, n_cells: int, values: F
     if unit is None:
         values = np.asarray(values, dtype=np.float64)
         quanta, cell = np.broadcast_to(_quantise(values, np.abs(values)), cell.shape), cell.astype(np.int64) + 1
-    else:
-        vectors = _vectors(unit, cell, n_cells, values, int(unit.max(initial=0)) + 1)
-        rows = groups_of(vectors.indptr)
-        lengths = np.sqrt(np.bincount(rows, vectors.data**2))
-        quanta, cell = _quantise(vectors.data, lengths[rows]), vectors.indices + 1
-    totals = np.zeros(n_cells + 1, dtype=np.int64)
-    np.add.at(totals, cell, quanta)
-    return totals[1:]
+        totals = np.zeros(n_cells + 1, dtype=np.int64)
+        np.add.at(totals, cell, quanta)
+        return totals[1:]
+    vectors = _vectors(unit, cell, n_cells, values, int(unit.max(initial=0)) + 1)
+    quanta = _quantise(vectors.data, _lengths(vectors)[vectors.indices])
+    return np.diff(offsets_of(quanta)[vectors.indptr])
 
 
 def l2_norms(unit: Ints, cell: Ints, n_cells: int, values: Floats | float, *, n_units: int) -> Floats:
     """The length of each row of that matrix, before clipping."""
-    vectors = _vectors(unit, cell, n_cells, values, n_units)
-    return np.sqrt(np.bincount(groups_of(vectors.indptr), vectors.data**2, n_units))
+    return _lengths(_vectors(unit, cell, n_cells, values, n_units))
+
+
+def _lengths(vectors: Any) -> Floats:
+    return np.sqrt(np.bincount(vectors.indices, vectors.data**2, vectors.shape[0]))
 
 
 def _vectors(unit: Ints, cell: Ints, n_cells: int, values: Floats | float, n_units: int) -> Any:
-    kept = cell >= 0
+    """The matrix by columns. Entries mostly come unit by unit, and then no column needs sorting."""
+    kept = cell >= 0 if cell.min(initial=0) < 0 else slice(None)
     # On this grid sums are exact, so a row does not depend on the order in which other rows leave its entries.
     values = np.broadcast_to(np.round(np.asarray(values, dtype=np.float64) * _GRID) / _GRID, cell.shape)
-    return coo_array((values[kept], (unit[kept], cell[kept])), shape=(n_units, n_cells)).tocsr()
+    return coo_array((values[kept], (unit[kept], cell[kept])), shape=(n_units, n_cells)).tocsc()

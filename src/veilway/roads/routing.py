@@ -15,6 +15,8 @@ from veilway.roads.network import Network, Positions, steps_at
 _FEWEST_LANDMARKS, _MOST_LANDMARKS = 4, 16
 _NODE_VISITS = 1_000_000  # each landmark costs a search of the whole map, so a large map gets fewer
 _BOUNDS_USED = 6  # of the two for each landmark: those that are tightest at a route's start
+# What a search knows of a node, side by side in memory. `so_far` is negative once the node is settled.
+_NODE = np.dtype([("so_far", "f8"), ("left", "f8"), ("via", "i4"), ("reached", "i4")], align=True)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -187,58 +189,75 @@ def _a_star(
     cost, used, sizes = np.full(count, np.inf), np.zeros((count, 2), np.int64), np.zeros(count, np.int64)
     paths, filled = np.empty(1024, np.int64), 0
     # Stamping nodes with the row saves clearing them, so a short route is cheap on a large map.
-    reached, settled = np.full(len(potentials), -1), np.full(len(potentials), -1)
-    so_far, via = np.empty(len(potentials)), np.empty(len(potentials), np.int64)
+    state = np.empty(len(potentials), _NODE)
+    state["reached"][:] = -1
     keys, nodes = np.empty(len(head) + choices), np.empty(len(head) + choices, np.int64)
-    goal, bounds = np.empty(potentials.shape[1]), np.empty(_BOUNDS_USED, np.int64)
+    goal, tightness = np.empty(potentials.shape[1]), np.empty(potentials.shape[1])
+    bounds, bound_goal = np.empty(_BOUNDS_USED, np.uint64), np.empty(_BOUNDS_USED)
     for row in range(count):
         goal[:] = np.inf
         for k in range(choices):
             for column in range(len(goal)):
                 goal[column] = min(goal[column], potentials[end[row, k], column] + after[row, k])
-        tightness = goal - potentials[start[row, 0]]
+        for column in range(len(goal)):
+            tightness[column] = goal[column] - potentials[start[row, 0], column]
         for k in range(_BOUNDS_USED):
             bounds[k] = tightness.argmax()
-            tightness[bounds[k]] = -np.inf
-        size = 0
+            bound_goal[k], tightness[bounds[k]] = goal[bounds[k]], -np.inf
+        size, best = 0, np.inf
         for k in range(choices):
-            node = start[row, k]
-            if reached[node] != row or before[row, k] < so_far[node]:
-                reached[node], so_far[node], via[node] = row, before[row, k], -1 - k
-                left = 0.0
-                for bound in bounds:
-                    left = max(left, goal[bound] - potentials[node, bound])
-                size = push(keys, nodes, size, so_far[node] + left, node)
-        while size and keys[0] < cost[row]:
+            at = state[start[row, k]]
+            if at.reached != row or before[row, k] < at.so_far:
+                at.reached, at.so_far, at.via, at.left = row, before[row, k], -1 - k, 0.0
+                for b in range(_BOUNDS_USED):
+                    at.left = max(at.left, bound_goal[b] - potentials[start[row, k], bounds[b]])
+                size = push(keys, nodes, size, at.so_far + at.left, start[row, k])
+        while size and keys[0] < best:
             node = nodes[0]
             size = drop_first(keys, nodes, size)
-            if settled[node] == row:
-                continue
-            settled[node] = row
-            for k in range(choices):
-                if node == end[row, k] and so_far[node] + after[row, k] < cost[row]:
-                    cost[row], used[row, 1] = so_far[node] + after[row, k], k
-            came = via[node]
-            for edge in range(out_offsets[node], out_offsets[node + 1]):
-                ahead, total = head[edge], so_far[node] + edge_cost[edge]
-                if turn_cost > 0 and came >= 0:
-                    straight = headings[came, 2] * headings[edge, 0] + headings[came, 3] * headings[edge, 1]
-                    total += turn_cost * max(1 - straight, 0.0)
-                if reached[ahead] != row or (total < so_far[ahead] and settled[ahead] != row):
-                    reached[ahead], so_far[ahead], via[ahead] = row, total, edge
-                    left = 0.0
-                    for k in range(_BOUNDS_USED):
-                        left = max(left, goal[bounds[k]] - potentials[ahead, bounds[k]])
-                    size = push(keys, nodes, size, total + left, ahead)
+            while node >= 0:  # a neighbour that would be first in the heap is settled next, without entering it
+                at = state[np.uint64(node)]
+                so_far, came = at.so_far, at.via
+                if so_far < 0:
+                    break
+                at.so_far = -1.0
+                for k in range(choices):
+                    if node == end[row, k] and so_far + after[row, k] < best:
+                        best, used[row, 1] = so_far + after[row, k], k
+                east, north = np.float32(0), np.float32(0)
+                turn = turn_cost if came >= 0 else 0.0
+                if turn > 0:
+                    east, north = headings[np.uint64(came), 2], headings[np.uint64(came), 3]
+                first, stop = np.uint64(out_offsets[np.uint64(node)]), np.uint64(out_offsets[np.uint64(node + 1)])
+                node, least = -1, min(keys[0], best) if size else best
+                for edge in range(first, stop):
+                    ahead, total = np.uint64(head[edge]), so_far + edge_cost[edge]
+                    if turn > 0:
+                        total += turn * max(1 - (east * headings[edge, 0] + north * headings[edge, 1]), 0.0)
+                    to = state[ahead]
+                    if to.reached != row:
+                        left = 0.0
+                        for b in range(_BOUNDS_USED):
+                            left = max(left, bound_goal[b] - potentials[ahead, bounds[b]])
+                        to.reached, to.left = row, left
+                    elif total >= to.so_far:
+                        continue
+                    to.so_far, to.via = total, edge
+                    key, other = total + to.left, np.int64(ahead)
+                    if key < least:
+                        key, other, least, node = least, node, key, other
+                    if other >= 0:
+                        size = push(keys, nodes, size, key, other)
+        cost[row] = best
 
-        edge = via[end[row, used[row, 1]]]
+        edge = state[end[row, used[row, 1]]].via
         while edge >= 0:
-            sizes[row], edge = sizes[row] + 1, via[tail[edge]]
+            sizes[row], edge = sizes[row] + 1, state[tail[edge]].via
         used[row, 0] = -1 - edge
         filled += sizes[row]
         if filled > len(paths):
             paths = np.concatenate((paths, np.empty(filled, np.int64)))
-        edge = via[end[row, used[row, 1]]]
+        edge = state[end[row, used[row, 1]]].via
         for back in range(sizes[row]):
-            paths[filled - 1 - back], edge = edge, via[tail[edge]]
+            paths[filled - 1 - back], edge = edge, state[tail[edge]].via
     return cost, used, sizes, paths[:filled]

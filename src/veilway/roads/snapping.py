@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from veilway.arrays import Floats, Ints, compiled
+from veilway.arrays import Bools, Floats, Ints, compiled
 from veilway.geo import METRES_PER_DEGREE, Plane, wrap_lon
 
 FAN = 8  # children of a box: enough to measure them all in one pass of vector instructions
@@ -55,6 +55,15 @@ class SegmentTree:
         tree = self.lon, self.boxes, self.segments, self.along_m, self.edge
         found = _move_to_nearest(lat, lon, reach, wanted, part, *tree)
         return *found, lat, lon
+
+    def out_of_reach(self, lat: Floats, lon: Floats, within_m: float) -> Bools:
+        """Whether `nearest` would find nothing. A point is not searched for if its cell's centre is well in reach."""
+        side, no_parts = within_m / 2 / METRES_PER_DEGREE, np.empty(0, np.int64)
+        row, column = np.round(lat / side), np.round(lon / side)
+        _, first, cell = np.unique(row * 2**26 + column, return_index=True, return_inverse=True)
+        is_out = self.nearest(row[first] * side, column[first] * side, within_m / 2, ANY_ROAD, no_parts)[0][cell] < 0
+        is_out[is_out] = self.nearest(lat[is_out], lon[is_out], within_m, ANY_ROAD, no_parts)[0] < 0
+        return is_out
 
 
 def _tiled(x: Floats, y: Floats) -> Ints:

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 
 from veilway.arrays import Floats, Ints, groups_of
 from veilway.estimation.fitting import sums_by
-from veilway.estimation.priors import denoise
+from veilway.estimation.priors import Neighbours, denoise
 from veilway.estimation.shrinkage import shrunk_means
 from veilway.estimation.survey import Measurement
 from veilway.roads.network import ROAD_CLASSES
@@ -56,6 +56,9 @@ class TrafficCalibration:
         self.pilot, self.seen, self.rng = pilot, seen, np.random.default_rng(0)
         edges = None if seen.grid is None else Steps(seen.grid, as_tracks(pilot.model.roads))
         self.of_edges = {name: table.of_edges(edges) for name, table in seen.tables.items() if edges is not None}
+        self.places = {
+            name: Neighbours(one.tiles.coordinates_m()) for name, one in seen.tables.items() if one.tiles is not None
+        }
         self.by_time = {
             name: ByTime(
                 table.period,
@@ -135,8 +138,8 @@ class TrafficCalibration:
         table, measured = self.seen.tables[name], self.seen.traffic[name]
         has_road = (self.of_edges[name].sum(axis=0) > 0).reshape(*table.shape[:2], 1)
         base = self.usual[name] + (0.02 * found.mean() + self.scale / 5) * (has_road + 0.1)
-        places = None if table.tiles is None else table.tiles.coordinates_m()
-        wanted = denoise(measured, base, [places, None, self.model.demand.layout.time_centres(table.shape[2])]).mean
+        periods = self.model.demand.layout.time_centres(table.shape[2])
+        wanted = denoise(measured, base, [self.places.get(name), None, periods]).mean
         floor = self.scale + measured.sigma / 10
         return np.asarray(np.log((wanted + floor) / (found + floor)).clip(-1.5, 1.5))
 

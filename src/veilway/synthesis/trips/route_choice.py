@@ -5,7 +5,7 @@ Some also go by way of a third place, which is how a trip comes to be far longer
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -47,7 +47,7 @@ class RouteChoice:
         kind = period * len(PERCEPTION_ERRORS) + error
         drivers = np.bincount(kind) / count * min(count / _TRIPS_A_DRIVER, _MOST_DRIVERS, _DRIVER_EDGES / roads.n_edges)
         driver = (rng.random(count) * np.maximum(np.round(drivers), 1)[kind]).astype(np.int64)
-        order, parts = np.lexsort((driver, kind)), []
+        order, parts, factor = np.lexsort((driver, kind)), [], lru_cache(1)(self.factor)
         for trips in np.split(order, run_offsets(kind[order], driver[order])[1:-1]):
             # Each leg runs from one stop to the next: the start, perhaps a waypoint, and the end.
             by, has_waypoint = 2 * count + waypoint[trips], waypoint[trips] >= 0
@@ -56,7 +56,7 @@ class RouteChoice:
             last = np.column_stack([np.where(has_waypoint, by, 2 * trips + 1), 2 * trips + 1])[legs]
             spread = PERCEPTION_ERRORS[error[trips[0]]]
             perceived = np.exp(spread * rng.standard_normal(self.stretch.max() + 1, dtype=np.float32))[self.stretch]
-            router = self.router.perturbed(perceived * self.factor(int(period[trips[0]])))
+            router = self.router.perturbed(perceived * factor(int(period[trips[0]])))
             parts.append(router.between(stops.take(first), stops.take(last)).joined(offsets_of(1 + has_waypoint)))
         return Routes.concatenate(parts).take(np.argsort(order))
 

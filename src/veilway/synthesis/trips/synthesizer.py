@@ -131,5 +131,5 @@ def _usable(trips: Points, area: Area | None, dates: Dates | None) -> Points:
 
 def _count_off_map(trips: Points, roads: Network) -> Ints:
     """Exact counts, for the terminal alone: fixes, those off the map, trips, and those with a fix off it."""
-    is_off = roads.snap(trips.lat, trips.lon, within_m=REACH_M).edge < 0
+    is_off = roads.is_off_map(trips.lat, trips.lon, REACH_M)
     return np.array([trips.n_rows, is_off.sum(), trips.n_trajectories, len(np.unique(trips.row_trajectory[is_off]))])

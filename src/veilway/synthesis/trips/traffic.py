@@ -124,7 +124,7 @@ class Steps:
 
     @cached_property
     def tile(self) -> Ints:
-        return np.searchsorted(self.grid.cuts, self.pieces.code, side="right") - 1
+        return _last_cuts(self.grid.cuts, self.pieces.code)
 
     @cached_property
     def hour(self) -> Ints:
@@ -188,7 +188,7 @@ class Table:
         direction, part = steps.directions if self.directions > 1 else (np.zeros(rows, np.int64), np.ones(rows))
         found = _added_up(
             trip,
-            place.astype(np.int32),
+            place.astype(np.int32, copy=False),
             step,
             share,
             direction,
@@ -212,7 +212,7 @@ class Table:
     def places(self, steps: Steps) -> Ints:
         """The place of each piece, or -1."""
         assert self.tiles is not None
-        return np.append(self.tiles.index(steps.grid.cuts), -1)[steps.tile]
+        return self.tiles.index(steps.grid.cuts)[steps.tile]
 
     def of_edges(self, edges: Steps) -> Any:
         """A sparse matrix of the share of each edge that lies in each place and direction."""
@@ -221,6 +221,23 @@ class Table:
             return csr_array((np.ones(shape[0]), (np.arange(shape[0]), roads.road_class)), shape)
         edge, cell, length, _ = replace(self, period=np.zeros(HOURS_A_WEEK, np.int64)).vectors(edges)
         return csr_array((length**2, cell, offsets_of(np.bincount(edge, minlength=shape[0]))), shape)
+
+
+@compiled
+def _last_cuts(cuts: Ints, codes: Ints) -> Ints:
+    """The last cut that is at most each code. The first cut is 0.
+
+    Unlike `searchsorted`, it takes each step of the bisection for many codes at once, so none waits for a branch.
+    """
+    found = np.zeros(len(codes), np.uint32)
+    for first in range(0, len(codes), 256):
+        at, own, left = found[first : first + 256], codes[first : first + 256], len(cuts)
+        while left > 1:
+            half = np.uint32(left // 2)
+            for i in range(len(own)):
+                at[i] += half * np.uint32(cuts[np.uint32(at[i] + half)] <= own[i])
+            left -= left // 2
+    return found
 
 
 @compiled
