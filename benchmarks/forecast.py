@@ -44,9 +44,13 @@ def scores(data: Data, tables: some_of(TABLES) = TABLES, method: str = "habit"):
         print_table(title, ["forecaster", *SHOWN, "geo_bleu interval"], lines)
 
 
-def calibration(data: Data, tables: some_of(TABLES) = TABLES):
-    """The rows' probabilities against how often they came true, and the error of each week's total."""
-    for name, weeks in load(data, tables):
+def calibration(data: Data, tables: some_of(TABLES) = TABLES, earlier: int = 0):
+    """The rows' probabilities against how often they came true, and the error of each week's total.
+
+    --earlier N ends each table N weeks earlier, so that other weeks are held out.
+    """
+    for name, whole in load(data, tables):
+        weeks = whole.keep_trajectories(whole.week <= whole.week.max() - earlier)
         model = veilway.forecast_train(training_weeks(weeks), seed=0).forecaster
         rows, errors = [], []
         for one in rounds(weeks):

@@ -12,10 +12,12 @@ from veilway.forecasting import habit
 from veilway.forecasting.baselines import BASELINES
 from veilway.forecasting.evaluation import tally, training_weeks
 from veilway.forecasting.habit import Habit
-from veilway.forecasting.history import without_gaps
+from veilway.forecasting.history import coverage, without_gaps
 from veilway.forecasting.next_place import next_place_hits
 from veilway.forecasting.regression import fitted_weights
-from veilway.forecasting.volume import apportioned
+from veilway.forecasting.routines import Routines
+from veilway.forecasting.volume import Volume, apportioned
+from veilway.forecasting.week_effects import week_effects
 from veilway.preparation.pipeline import as_weeks
 
 
@@ -63,6 +65,52 @@ def test_who_has_lapsed_has_no_visit_and_a_week_cut_short_lapses_nobody(model, s
     assert sum(name.startswith("left") for name in coming.user_ids) == 0
     assert (coming.n_users, set(coming.week)) == (40, {12 + len(stub)})
     assert coming.n_rows == pytest.approx(120, rel=0.15)
+
+
+def crowd(busy, *, joins=0, first_day=0):
+    """300 people whose mean is 6 visits a week times `busy`. Every second one is first seen in the week `joins`."""
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.multiply.outer(np.outer(np.linspace(2, 10, 300), busy), np.full(7, 1 / 7)))
+    counts[::2, :joins] = counts[:, 0, :first_day] = 0
+    return visits([(f"p{p}", w, day, 9 + i, 0) for (p, w, day), n in np.ndenumerate(counts) for i in range(n)])
+
+
+@pytest.mark.parametrize(
+    ("busy", "more", "coming"),
+    [
+        ([1.3, 0.7] * 5, {}, 1),
+        ([1] * 6 + [0.5] * 3, {}, 0.5),
+        ([1] * 7, {"joins": 6}, 1),
+        ([1] * 2, {"first_day": 5}, 1),
+        ([1] * 3, {"first_day": 4}, 1),
+    ],
+    ids=["swings pass", "a step lasts", "newcomers", "starts on Saturday", "starts on Friday"],
+)
+def test_the_total_is_the_one_that_made_the_data(busy, more, coming):
+    history = crowd(busy, **more)
+    assert Volume.untrained().expected(history)[0].sum() == pytest.approx(1800 * coming, rel=0.1)
+
+
+def test_a_weeks_effect_is_what_people_have_in_common():
+    def effects(weeks):
+        return week_effects(weeks, *coverage(weeks))[:-1]
+
+    assert effects(crowd([1, 1.3, 0.7, 1])) == pytest.approx([1, 1.3, 0.7, 1], abs=0.05)
+    alone = visits([("a", week, day, 9, 0) for week, days in enumerate([4, 7, 1, 4]) for day in range(7 - days, 7)])
+    assert effects(alone) == pytest.approx(1)
+
+
+def test_the_chances_follow_the_total():
+    """After the step, the mean person's chance of a visit on a day is 1 - exp(-rate / 7), over rates from 1 to 5."""
+    history = crowd([1] * 6 + [0.5] * 3)
+    _, chances = trained(history).outlook(history)
+    assert chances.chance[:, 3::8].mean() == pytest.approx(1 - np.exp(-np.linspace(1, 5) / 7).mean(), rel=0.1)
+
+
+def test_a_category_seen_once_leaves_room_for_new_ones_while_there_are_any():
+    seen = {"a": "xxxy", "b": "xxyz"}
+    history = visits([(user, 0, day, 9, 0, name) for user, names in seen.items() for day, name in enumerate(names)])
+    assert Routines.of_categories(history).known_share() == pytest.approx([4 / 5, 1])
 
 
 def test_whole_numbers_keep_the_total():

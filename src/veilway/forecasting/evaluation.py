@@ -10,13 +10,12 @@ from veilway.arrays import Bools, Floats, Ints
 from veilway.bootstrap import resampled_totals
 from veilway.errors import TooLittleDataError
 from veilway.forecasting.forecaster import ComingWeek
-from veilway.forecasting.history import coverage, has_calendar, histories, without_gaps
+from veilway.forecasting.history import WELL_COVERED, coverage, has_calendar, histories, without_gaps
 from veilway.forecasting.measures import feature_accuracy, place_f1, slot_f1, slot_log_loss
 from veilway.tables import Weeks
 
 Predict: TypeAlias = Callable[[Weeks], ComingWeek]
 
-_LEAST_COVERAGE = 0.75  # of a week that is scored
 MOST_PEOPLE = 5000  # beyond this, a sample of people is scored, and the intervals are those of the sample
 _RESAMPLES = 1000
 
@@ -87,7 +86,7 @@ def rounds(weeks: Weeks) -> Iterator[Round]:
             yield Round(history, weeks.owner[targets], weeks.take(targets), np.arange(len(targets)))
         return
     position, covered = coverage(weeks)
-    for week in np.unique(weeks.week[held & (covered[position] >= _LEAST_COVERAGE)]):
+    for week in np.unique(weeks.week[held & (covered[position] >= WELL_COVERED)]):
         people, targets = (
             np.unique(weeks.owner[weeks.week < week]),
             np.flatnonzero((weeks.week == week) & (weeks.n_earlier > 0)),

@@ -56,7 +56,7 @@ class Habit:
             history, coming = histories(weeks, targets[batch], most=_MEMORY_WEEKS), weeks.take(targets[batch])
             slots.append(unfitted._examples(Routines.of_categories(history), coming, rng))
             places.append(unfitted._examples(Routines.of_places(history), coming, rng))
-        return cls(_fitted(slots), _fitted(places), names, usual, Volume.train(weeks))
+        return cls(_fitted(slots), _fitted(places), names, usual, unfitted.volume.fitted(weeks))
 
     def predict(self, history: Weeks, *, shortlist: int | None = None) -> ComingWeek:
         """The expected week; or, with `shortlist`, that many of each person's likeliest slots."""
@@ -83,15 +83,17 @@ class Habit:
 
     def outlook(self, history: Weeks) -> tuple[Floats, SlotChances]:
         """Each person's expected number of visits, and the chances of their slots."""
-        expected, if_active = self.volume.expected(history)
+        expected, active = self.volume.expected(history)
         history, parts = _remembered(history), []
+        slots = expected / active * _slots_a_visit(history)  # in a week with a visit
         for batch in _batches(np.diff(history.user_row_offsets)):
             routines = Routines.of_categories(history.take(np.arange(*history.user_offsets[[batch.start, batch.stop]])))
-            person = batch.start + routines.person
-            # The regression knows only weeks with a visit. A ratio below 1 is the chance of such a week.
-            ratio = (expected / if_active)[person, None].astype(np.float32)
-            chance = 1 - (1 - self._chances(routines, self.slot_weights)) ** np.maximum(ratio, 1)
-            parts.append((person, routines.category, chance * np.minimum(ratio, 1)))
+            chance = self._chances(routines, self.slot_weights)
+            # The regression knows nothing of lapsing or of the week's effect, so its hazards are scaled to `slots`.
+            ratios = slots[batch] * routines.known_share() / np.bincount(routines.person, chance.sum(axis=1))
+            ratio, out = (each[routines.person, None].astype(np.float32) for each in (ratios, active[batch]))
+            chance = out * (1 - (1 - chance) ** ratio)
+            parts.append((batch.start + routines.person, routines.category, chance))
         return expected, SlotChances(*map(np.concatenate, zip(*parts, strict=True)))
 
     def to_file(self) -> ModelFile:

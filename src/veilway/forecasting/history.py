@@ -10,11 +10,12 @@ from veilway.tables import Weeks
 SLOT_HOURS = 3
 SLOTS_A_DAY = 24 // SLOT_HOURS
 SLOTS_A_WEEK = 7 * SLOTS_A_DAY
+WELL_COVERED = 0.75
+COVERAGE_PRIOR = 30  # visits; in a smaller table, a quiet week is more likely chance than a gap in the records
 
 _LONGEST_SILENCE = 26  # weeks; a longer one of the whole table counts as this
 _USUAL_WEEKS = 8
 _COVERED_FROM = 0.4  # of the table's usual visits
-_COVERAGE_PRIOR = 30  # visits; in a smaller table, a quiet week is more likely chance than a gap in the records
 
 
 def places_of(weeks: Weeks) -> Ints:
@@ -47,7 +48,7 @@ def on_one_calendar(weeks: Weeks) -> Weeks:
 def coverage(weeks: Weeks) -> tuple[Ints, Floats]:
     """Each trajectory's position in the table's run of weeks; and how much of each week the table covers, up to 1.
 
-    A week falls short if it has far fewer visits than those before it, or if it is the last and stops early.
+    A week falls short if it has far fewer visits than those before it, or if the table starts or stops within it.
     """
     calendar, index = np.unique(weeks.week, return_inverse=True)
     position = offsets_of(np.minimum(np.diff(calendar), _LONGEST_SILENCE))[index]
@@ -55,9 +56,12 @@ def coverage(weeks: Weeks) -> tuple[Ints, Floats]:
     whole = visits.copy()
     for week in range(1, len(visits)):
         whole[week] = _COVERED_FROM * np.median(visits[:week][visits[:week] > 0][-_USUAL_WEEKS:])
-    stop = weeks.clock[position[weeks.row_trajectory] == len(visits) - 1].max()
+    row_position = position[weeks.row_trajectory]
+    start, stop = weeks.clock[row_position == 0].min(), weeks.clock[row_position == len(visits) - 1].max()
+    later = weeks.clock[row_position > 0]
+    whole[0] *= (len(later) + 1) / (np.sum(later >= start) + 1)
     whole[-1] = max(whole[-1], visits[-1] / np.mean(weeks.clock <= stop))
-    return position, np.minimum((visits + _COVERAGE_PRIOR) / (whole + _COVERAGE_PRIOR), 1)
+    return position, np.minimum((visits + COVERAGE_PRIOR) / (whole + COVERAGE_PRIOR), 1)
 
 
 def histories(weeks: Weeks, targets: Ints, *, most: int | None = None) -> Weeks:

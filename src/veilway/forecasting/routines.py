@@ -99,6 +99,13 @@ class Routines:
         rows = np.flatnonzero(self.of_row >= 0)
         return rows[np.unique(week_cell[rows] * len(self.last_row) + self.of_row[rows], return_index=True)[1]]
 
+    def known_share(self) -> Floats:
+        """The share of each person's coming visits that will be of these categories, by Good-Turing estimation."""
+        visits = np.bincount(self.of_row[self.of_row >= 0])
+        has_all = np.bincount(self.person) >= len(self.history.category_names)
+        repeated = np.bincount(self.person, visits * ((visits > 1) | has_all[self.person]))
+        return np.asarray((repeated + 1) / (np.diff(self.history.user_row_offsets) + 1))
+
     def rates(self, fade: float = _FADES[1]) -> Floats:
         """[routine, hour of the week]: visits a week."""
         rows = self._counted
