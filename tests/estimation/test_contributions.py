@@ -24,3 +24,10 @@ def test_of_two_faint_peaks_the_smaller_sizes_are_believed():
     noisy = np.zeros(SIZE_BINS)
     noisy[[2, 3, 19, 20]] = 25, 35, 35, 40
     assert Contributions.estimate(noisy, 14.0, 100).total < 100 * 32
+
+
+def test_sizes_that_spread_over_many_faint_bins_keep_their_records():
+    """No bin is three standard deviations high. Units in the middle of each would have about 12,000 records."""
+    noisy = np.zeros(SIZE_BINS)
+    noisy[:8] = 60, 35, 35, 35, 35, 35, 35, 30
+    assert Contributions.estimate(noisy, 25.0, 300).total > 12_000 / 3

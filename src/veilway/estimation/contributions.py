@@ -24,9 +24,18 @@ def size_bin(sizes: Ints) -> Ints:
     return np.asarray(np.minimum(np.frexp(sizes)[1] - 1, SIZE_BINS - 1))
 
 
-def _last_clear(z_scores: Floats, bins: Floats, mode: int) -> int:
+def _least_reach(curves: Floats, misfit: Floats) -> int:
+    """The bin that the heaviest tenth of the units reach, with a posterior chance of nine in ten.
+
+    Where sizes spread widely, no one bin stands out from the noise, though together they hold most of the records.
+    """
+    reach = np.argmax(np.cumsum(curves, axis=1) >= 0.9 * curves.sum(axis=1, keepdims=True), axis=1)
+    return int(np.quantile(reach, 0.1, weights=np.exp(misfit.min() - misfit), method="inverted_cdf"))
+
+
+def _last_clear(z_scores: Floats, bins: Floats, mode: int, least: int) -> int:
     """The last bin that surely holds units. Noise has many empty bins to try, so one beyond a gap must stand higher."""
-    last = int(np.argmax(bins[: mode + 3]))
+    last = max(int(np.argmax(bins[: mode + 3])), least)
     for at in range(last + 1, len(bins)):
         if z_scores[at] > (3.5 if at - last <= 2 else 5.5):
             last = at
@@ -53,9 +62,10 @@ class Contributions:
         middle, spread = (axis.reshape(-1, 1) for axis in np.meshgrid(np.arange(0, 16, 0.1), np.geomspace(0.05, 3, 24)))
         curves = units * np.diff(ndtr((edges - middle) / spread), axis=1)
         unlikely = 2 * np.maximum(middle[:, 0] - np.log(_ORDINARY_SIZE), 0)  # or noise in far bins would draw the curve
-        curve = curves[np.argmin(np.square(curves - noisy).sum(axis=1) / (2 * sigma**2) + unlikely)]
+        misfit = np.square(curves - noisy).sum(axis=1) / (2 * sigma**2) + unlikely
+        curve = curves[np.argmin(misfit)]
         bins = np.where(noisy > 4 * sigma, noisy, shrink(noisy, sigma, curve + 1e-9, 1.0))
-        last = _last_clear(noisy / sigma, bins, int(np.argmax(curve)))
+        last = _last_clear(noisy / sigma, bins, int(np.argmax(curve)), _least_reach(curves, misfit))
         decay = bins[last] / max(bins[max(last - 1, 0)], bins[last])
         faint = float(shrink(np.append(noisy, 0)[last + 1], sigma, 0.55 * decay * bins[last], 1 if decay == 1 else 3))
         faint = min(faint, bins[last] * decay)
