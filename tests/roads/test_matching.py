@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -136,3 +137,15 @@ def test_a_route_that_there_was_no_time_to_drive_is_a_break(interval_s, expected
     roads = roads_of([(-500, 0), (0, 0)], [(0, 0), (0, 180), (90, 180), (90, 0)], [(90, 0), (600, 0)])
     fixes = [(x, 0) for x in (-310, -210, -110, -10, 190, 290, 390, 490)]
     assert named(match(roads, trips_of([fixes], interval_s=interval_s))) == expected
+
+
+def test_a_very_long_trip_keeps_its_whole_path_through_outliers_and_absences():
+    ring = [(0, 0), (400, 0), (400, 400), (0, 400), (0, 0)]
+    roads = roads_of(*([a, b] for a, b in pairwise(ring)))
+    lap = [(100, 3), (300, -3), (403, 100), (397, 300), (300, 403), (200, 900), (100, 397), (3, 300), (-3, 100)]
+    away = [(-300 - 100 * step, 50) for step in range(8)]
+    laps = [*lap * 3, *away, *away[::-1]]
+    once, often = (match(roads, trips_of([laps * times + lap], interval_s=30)) for times in (1, 1000))
+    assert named(once) == ["1f", "2f", "3f", "4f"] * 4
+    assert named(often) == ["1f", "2f", "3f", "4f"] * 3001
+    assert (once.resumes.sum(), often.resumes.sum()) == (2, 1001)

@@ -22,6 +22,7 @@ from veilway.roads.viterbi import (
     FIX,
     N_NUMBERS,
     RESUMED,
+    YOUNG_ENTRIES,
     SearchGraph,
     coordinates,
     likeliest_path,
@@ -107,7 +108,7 @@ def _paths(
     edges, links, vertices, boxes, segments, segment_edge = graph
     used, cheapest, starts = np.empty(len(x), np.bool_), np.full(len(edges), np.inf), np.zeros(len(offsets), np.int64)
     path, along_m = np.empty((4 * len(x), 2), np.int64), np.empty(4 * len(x))
-    trip, room = 0, 1 << 14
+    trip, room = 0, 2 * YOUNG_ENTRIES + 4 * len(x)  # memory that is never written costs nothing
     while trip < len(offsets) - 1:  # again with more room, whenever a trip needs it
         trail, numbers, room = np.empty((room, 3), np.int64), np.empty((room, N_NUMBERS)), 4 * room
         keys, heap = np.empty(len(trail) + 1), np.empty(len(trail) + 1, np.int64)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from veilway.arrays import Bools, Floats, Ints, compiled
+from veilway.arrays import Bools, Floats, Ints, compiled, inner
 from veilway.geo import METRES_PER_DEGREE, wrap_lon
 from veilway.roads.heap import drop_first, push
 from veilway.roads.network import ROAD_CLASSES, Network
@@ -31,6 +31,7 @@ _OUTLIER, _OUTLIER_A_SECOND = 150.0, 12.0  # the longer the interval, the farthe
 _LEAVING, _OFF_MAP_A_METRE, _OFF_MAP_A_FIX = 400.0, 3.0, 250.0
 _BEAM = 120.0
 _MOST_OUTLIERS = 2  # in a row
+YOUNG_ENTRIES = 8192  # after so many, those that lead to no state are dropped
 
 # In place of a fix's number: an edge driven onto at its tail, by a U-turn on its twin, or from off the map.
 ENTERED, TURNED, RESUMED = -1, -2, -3
@@ -101,8 +102,8 @@ def likeliest_path(
 
     `used` is set for the fixes that were searched for. `cheapest` is infinite for each edge, and is left so.
     """
-    entries, room = 0, len(trail) - 16
-    states, n_states = np.empty(256, np.int64), 0
+    entries, old, room = 0, 0, len(trail) - 16
+    states, n_states = np.empty(256 + 2, np.int64), 0
     found, near = np.empty(128, np.int64), np.empty(512, np.int64)
     off_map, left_at = -_OFF_MAP_A_FIX, -1  # the cost of being off the map, and the last state before
     best, best_state, previous = np.inf, -1, 0
@@ -234,6 +235,10 @@ def likeliest_path(
         for k in range(n_found):
             if numbers[found[k], _COST] < limit:
                 states[n_states], n_states = found[k], n_states + 1
+        if entries > old + YOUNG_ENTRIES:
+            states[n_states], states[n_states + 1] = best_state, left_at
+            old = entries = _collected(trail, numbers, old, entries, states[: n_states + 2], heap)
+            best_state, left_at = states[n_states], states[n_states + 1]
 
     best, best_state = off_map + _OFF_MAP_A_FIX, left_at
     for k in range(n_states):
@@ -242,3 +247,29 @@ def likeliest_path(
         if numbers[state, _COST] + apart_m < best:
             best, best_state = numbers[state, _COST] + apart_m, state
     return best_state
+
+
+@inner
+def _collected(trail: Ints, numbers: Floats, first: int, stop: int, roots: Ints, moved: Ints) -> int:
+    """Close up entries `first` to `stop`, keeping those on the way to `roots`, which are renumbered; give the new stop.
+
+    So a trip takes memory for its path, and not for every search along it. `moved` is scratch space.
+    """
+    for entry in range(first, stop):
+        moved[entry - first] = -1
+    for entry in roots:
+        while entry >= first and moved[entry - first] < 0:
+            moved[entry - first], entry = 0, trail[entry, BEFORE]
+    kept = first
+    for entry in range(first, stop):
+        if moved[entry - first] == 0:
+            before = trail[entry, BEFORE]  # which is earlier, and so has been moved
+            trail[kept, EDGE], trail[kept, FIX] = trail[entry, EDGE], trail[entry, FIX]
+            trail[kept, BEFORE] = before if before < first else moved[before - first]
+            for column in range(N_NUMBERS):
+                numbers[kept, column] = numbers[entry, column]
+            moved[entry - first], kept = kept, kept + 1
+    for k in range(len(roots)):
+        if roots[k] >= first:
+            roots[k] = moved[roots[k] - first]
+    return kept
