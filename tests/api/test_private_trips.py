@@ -1,4 +1,6 @@
 import json
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -8,7 +10,7 @@ from trip_city import city_trips
 
 import veilway
 from veilway.errors import InputError, OptionError, TooLittleDataError
-from veilway.example import road_edges, simulate_trips
+from veilway.example import road_edges, simulate_checkins, simulate_trips
 from veilway.geo import Area, distance_m
 from veilway.io.tables.write import write_table
 from veilway.tables import TripTable
@@ -145,3 +147,16 @@ def test_a_few_hundred_trips_across_a_city_are_enough(options):
     made = veilway.synthesize(real, unit="trip", **options).table
     assert made.n_trajectories == pytest.approx(300, abs=60)
     assert np.median(distance_m(made.lat, made.lon, np.median(real.lat), np.median(real.lon))) < 6000
+
+
+@pytest.mark.parametrize("into", ["weeks", "trips", "trip-table"])
+def test_a_noisy_or_saved_size_that_memory_cannot_hold_is_refused(files, tmp_path, monkeypatch, into):
+    model, given = tmp_path / "model", {"roads": files[2]} if into == "trips" else {}
+    options = {"into": into, "epsilon": 200, **given} | ({} if into == "weeks" else {"unit": "trip"})
+    data = simulate_checkins(people=300, weeks=2) if into == "weeks" else files[0]
+    veilway.synthesize(data, count=5, save_model=model, **options)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=100_000))
+    for run in (partial(veilway.synthesize, data, **options), partial(veilway.synthesize, model=model)):
+        with pytest.raises(OptionError, match=r"The model's count, \d+, is past the limit"):
+            run()
+    assert veilway.synthesize(model=model, count=2).table.n_users == 2

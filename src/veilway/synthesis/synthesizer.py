@@ -59,17 +59,20 @@ class Synthesizer(ABC, Generic[Table]):
         self.refuse_all_but(self.OPTIONS | self.COMMON, f"does not go with {self.NAME}")
         self.check_count(self.UNIT_BYTES)
 
-    def check_count(self, unit_bytes: float) -> None:
-        """Refuse a `count` that would not fit in memory. A fit may ask again, once noisy sizes tell it more."""
-        if (count := self.options.get("count")) is None:
-            return
-        if not (isinstance(count, Real) and count >= 1 and count % 1 == 0):
+    def check_count(self, unit_bytes: float, fitted: float = 0) -> None:
+        """Refuse a draw that would not fit in memory: of `count` or, without one, of the `fitted` number.
+
+        Ask again once there is a model. Its sizes are noisy, so a refusal tells nothing more than the model does.
+        """
+        count = self.options.get("count")
+        if count is not None and not (isinstance(count, Real) and count >= 1 and count % 1 == 0):
             raise OptionError(f"--count is {count}. Give a whole number, 1 or more.")
         memory = psutil.virtual_memory().total
-        if count > (most := int(float(f"{memory / unit_bytes:.2g}"))):
+        if (count or fitted) > (most := int(float(f"{memory / unit_bytes:.2g}"))):
+            asked = f"--count {count}" if count else f"The model's count, {fitted:,.0f},"
             raise OptionError(
-                f"--count {count} is past the limit of {most:,}: each takes about {unit_bytes / 1e3:,.1f} kB, and this "
-                f"machine has {memory / 1e9:.0f} GB. Use --save-model, and draw from the model as often as you need."
+                f"{asked} is past the limit of {most:,}: each takes about {unit_bytes / 1e3:,.1f} kB, and this machine "
+                f"has {memory / 1e9:.0f} GB. Give a smaller --count, and with --save-model draw as often as you need."
             )
 
     def refuse_all_but(self, allowed: frozenset[str], reason: str) -> None:

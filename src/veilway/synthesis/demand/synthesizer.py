@@ -171,6 +171,7 @@ class PrivateTripTable(DemandSynthesizer):
     def draw(self, model: TripTableModel, tables: Sequence[MeasuredTable] = ()) -> SynthesisOutput[Points]:
         log.info("Drawing trips.")
         demand, rng = model.demand, np.random.default_rng(self.options.get("seed"))
+        self.check_count(self.UNIT_BYTES, demand.schedule_on(self.dates).trips.sum())
         draft = agreeing(demand, demand.draft(self.options.get("count"), self.dates, rng), tables, rng)
         trips = with_agreeing_attributes(demand.shuffled(draft, rng), tables, rng)
         del draft

@@ -97,7 +97,8 @@ class PrivateTrips(DemandSynthesizer):
     def draw(self, model: TripsModel, tables: Sequence[MeasuredTable] = ()) -> SynthesisOutput[Points]:
         log.info("Driving the trips.")
         interval_s = int(self.options.get("interval_s") or model.driving.interval_s)
-        self.check_count(self.UNIT_BYTES + _FIX_BYTES * model.demand.mean_duration_s / interval_s)
+        trip_bytes = self.UNIT_BYTES + _FIX_BYTES * model.demand.mean_duration_s / interval_s
+        self.check_count(trip_bytes, model.demand.schedule_on(self.dates).trips.sum())
         rng = np.random.default_rng(self.options.get("seed"))
         draft = agreeing(model.demand, model.demand.draft(self.options.get("count"), self.dates, rng), tables, rng)
         table = model.table(draft, rng, interval_s)

@@ -101,7 +101,7 @@ class PrivateWeeks(PrivateSynthesizer[Weeks]):
 
     def draw(self, model: WeeksModel) -> SynthesisOutput[Weeks]:
         log.info("Fitting synthetic people to the noisy measurements.")
-        self.check_count(model.sizes.mean_visits * _VISIT_BYTES)
+        self.check_count(model.sizes.mean_visits * _VISIT_BYTES, model.sizes.people)
         drawn, rng = (
             model if self.dates is None else model.on(self.dates),
             np.random.default_rng(self.options.get("seed")),
