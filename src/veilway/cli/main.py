@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -11,6 +12,7 @@ import veilway
 from veilway.cli.shell import shell
 from veilway.cli.terminal import printing, say, working
 from veilway.errors import VeilwayError
+from veilway.stopping import stopping_promptly
 
 # `forecast train` runs `veilway.forecast_train`, and takes its options from there.
 COMMANDS = {
@@ -78,10 +80,11 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     """Run one command. Exit status: 0 done, 2 bad input or usage, 3 the audit failed."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as `command` does, for a BLAS that loads after it has begun
+    stopping = stopping_promptly() if arguments is None else nullcontext()  # a caller's process is not ours to end
     arguments = sys.argv[1:] if arguments is None else arguments
     arguments = arguments[1:] if arguments[:1] == ["--"] else arguments
     try:
-        with printing():
+        with printing(), stopping:
             # Given the arguments, Typer leaves them alone. If it fetched them itself, it would expand globs on Windows.
             app_for(arguments)(arguments, prog_name="veilway")
     except VeilwayError as error:

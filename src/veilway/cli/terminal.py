@@ -12,6 +12,7 @@ from rich.table import Column
 
 from veilway.errors import OutputError
 from veilway.progress import display, log
+from veilway.stopping import tidying
 
 
 class _Steps(logging.Handler):
@@ -42,7 +43,7 @@ def working() -> Iterator[None]:
     log.addHandler(steps)
     log.setLevel(logging.INFO)
     try:
-        with status:
+        with status, tidying(lambda: console.show_cursor(True)):
             yield
     finally:
         log.removeHandler(steps)

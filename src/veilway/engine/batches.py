@@ -175,7 +175,8 @@ def shape_of(tables: Batches[Table]) -> Table:
 def in_parallel(function: Callable[[Batch], Result], items: Iterable[Batch]) -> Iterator[Result]:
     """`map` on threads, which works only a few items ahead of whoever takes the results."""
     threads = min(pl.thread_pool_size(), _MOST_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
+    pool = ThreadPoolExecutor(threads)
+    try:
         waiting: deque[Future[Result]] = deque()
         for item in items:
             waiting.append(pool.submit(function, item))
@@ -183,6 +184,8 @@ def in_parallel(function: Callable[[Batch], Result], items: Iterable[Batch]) -> 
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+    finally:  # after an error or Ctrl-C, nothing more is begun and nothing is waited for
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _apply(function: Callable[[Batch], Result], load: Callable[[], Batch]) -> Result:

@@ -2,12 +2,9 @@
 
 import os
 import re
-import signal
-import sys
 import tempfile
-import threading
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +14,7 @@ from filelock import FileLock, Timeout
 from veilway.errors import OutputError
 from veilway.io.paths import expand
 from veilway.options import PathLike, hold
+from veilway.stopping import tidying, uninterrupted, unwinding_on_sigterm
 
 
 def check_outputs(
@@ -55,18 +53,18 @@ def check_outputs(
 @contextmanager
 def locked(path: PathLike, *, wait_s: float = 0) -> Iterator[None]:
     """Keep other runs from `path`, by a lock beside it. A killed run's lock is free, and goes with the next run."""
-    with _unwinding_on_sigterm(), ExitStack() as held:
+    with unwinding_on_sigterm(), ExitStack() as held:
         with _writing(path):
             target = _target(path)
             for folder in reversed([parent for parent in target.parents if not parent.exists()]):
-                held.callback(_try, folder.rmdir)  # only if it is still empty
+                held.enter_context(tidying(folder.rmdir))  # only if it is still empty
             target.parent.mkdir(parents=True, exist_ok=True)
             lock = target.with_name(f".veilway-{zlib.crc32(os.fsencode(os.path.normcase(target.name))):08x}.lock")
             try:
                 held.enter_context(FileLock(lock, timeout=wait_s))
             except Timeout:
                 raise OutputError(f"Another run is writing {path}. Let it finish, or choose another path.") from None
-            held.callback(_try, lock.unlink)  # while it is held: whoever opened it meanwhile sees that, and retries
+            held.enter_context(tidying(lock.unlink))  # while it is held: whoever opened it meanwhile then retries
         yield
 
 
@@ -103,16 +101,18 @@ class Drafts(ExitStack):
         If nothing is made there, what is at `path` is withdrawn and nothing takes its place.
         """
         self.enter_context(_writing(path))
-        self.enter_context(_unwinding_on_sigterm())
+        self.enter_context(unwinding_on_sigterm())
         target = _target(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         folder = tempfile.TemporaryDirectory(prefix=".veilway-", dir=target.parent, ignore_cleanup_errors=True)
-        draft = Path(self.enter_context(folder), Path(path).name or target.name)
+        self.enter_context(tidying(folder.cleanup))
+        draft = Path(folder.name, Path(path).name or target.name)
         self._drafts.append(_Draft(path, draft, target, private))
         return draft
 
     def __exit__(self, failure: type[BaseException] | None, *details: Any) -> Any:
         if failure is None:
+            self.enter_context(uninterrupted)
             self.callback(self._commit)
         return super().__exit__(failure, *details)
 
@@ -150,7 +150,8 @@ class Drafts(ExitStack):
             if self.keep_earlier:
                 self.kept.append(earlier)
             else:
-                _try(earlier.unlink)
+                with suppress(OSError):
+                    earlier.unlink()
 
 
 def _earlier(target: Path, number: int) -> Path:
@@ -190,11 +191,6 @@ def _sync_folder(folder: Path) -> None:
         os.fsync(descriptor)
 
 
-def _try(tidy: Callable[[], object]) -> None:
-    with suppress(OSError):
-        tidy()
-
-
 @contextmanager
 def _writing(path: PathLike) -> Iterator[None]:
     try:
@@ -203,16 +199,3 @@ def _writing(path: PathLike) -> Iterator[None]:
         raise
     except OSError as error:
         raise OutputError(f"Could not write {path}: {error.strerror or error}.") from error
-
-
-@contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
-    """Let SIGTERM clean up as Ctrl-C does, unless the program has its own plan for it."""
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -18,21 +18,23 @@ from veilway.io.formats.source import reading
 from veilway.io.formats.streams import extension, open_bytes
 from veilway.roads.readers.lines import OPENSTREETMAP, RoadLines
 from veilway.roads.readers.tags import DRIVABLE, TAGS, apply_rules
+from veilway.stopping import tidying
 
 _OPL = "opl,add_metadata=false,locations_on_ways=true"
 
 
 def read_osm(path: File) -> RoadLines:
     errors = (RuntimeError, osmium.InvalidLocationError)
-    with reading(path, "an OpenStreetMap file", *errors), TemporaryDirectory() as folder:
+    with reading(path, "an OpenStreetMap file", *errors), tidying((scratch := TemporaryDirectory()).cleanup):
+        folder = Path(scratch.name)
         if isinstance(path, Path) and path.suffix.lower() == ".pbf":
             plain = path.absolute()  # an absolute path is never taken for a URL, which osmium would download
         else:
-            plain = Path(folder, "map")
+            plain = folder / "map"
             with open_bytes(path) as packed, plain.open("wb") as unpacked:
                 copyfileobj(packed, unpacked)
         file = osmium.io.File(str(plain), "pbf" if extension(path) == ".pbf" else "osm")
-        return _lines_of(_ways(file, Path(folder)), file)
+        return _lines_of(_ways(file, folder), file)
 
 
 def _ways(file: osmium.io.File, folder: Path) -> pl.DataFrame:
