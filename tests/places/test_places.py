@@ -64,3 +64,15 @@ def test_check_ins_get_their_place_by_position_or_by_id():
     assert read(checkins, places=read_places(ZONES)).to_frame()["place"].to_list() == ["9", None]
     weeks = veilway.prepare(checkins, into="weeks", places=ZONES)
     assert weeks.data["place"].to_list() == ["9"] and weeks.dropped["visits outside every place"] == 1
+
+
+def test_many_points_get_the_zones_that_the_polygons_give():
+    disc = shapely.Point(8.5, 47.4).buffer(0.05)
+    ring, sliver = disc.difference(disc.buffer(-0.02)), shapely.box(8.4, 47.4, 8.6, 47.40001)
+    shapes = np.array([sliver, ring, shapely.union_all(SQUARES), shapely.Point(8.5, 47.4).buffer(1e-5)])
+    rng, corners = np.random.default_rng(0), shapely.get_coordinates(shapes)
+    near = corners[rng.integers(len(corners), size=100_000)] + rng.normal(0, 1e-4, (100_000, 2))
+    lon, lat = np.vstack([rng.uniform([8.3, 47.3], [8.7, 47.5], (100_000, 2)), near, corners]).T
+    inside = np.array([shapely.intersects_xy(shape, lon, lat) for shape in shapes])
+    zones = Places(ids=pl.Series(list("abcd")), lat=np.zeros(4), lon=np.zeros(4), shapes=shapes)
+    assert np.array_equal(zones.locate(lat, lon), np.where(inside.any(axis=0), inside.argmax(axis=0), -1))

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from veilway.arrays import Floats, Ints, offsets_of
 from veilway.geo import distance_m, unit_vectors
 from veilway.io.tables import values
+from veilway.places.raster import ON_A_BORDER, Raster
 
 _GPS_SCATTER_M = 300
+_ROWS_FOR_A_RASTER = 200_000  # fewer are located sooner than one is made
 _FARTHEST_M = 50_000  # from its nearest point; farther, and the places are those of another city
 
 
@@ -77,6 +79,20 @@ class Places:
         """The nearest point, or the zone around each position: the first of several, and -1 for none."""
         if self.shapes is None:
             return np.asarray(self._tree.query(unit_vectors(lat, lon))[1], dtype=np.int32)
+        if len(lat) < _ROWS_FOR_A_RASTER:
+            return self._zones_around(lat, lon)
+        found = self._raster.at(lon, lat)
+        unsure = np.flatnonzero(found == ON_A_BORDER)
+        found[unsure] = self._zones_around(lat[unsure], lon[unsure])
+        return found
+
+    @cached_property
+    def _raster(self) -> Raster:
+        assert self.shapes is not None
+        return Raster.of(self.shapes, lambda x, y: self._zones_around(y, x))
+
+    def _zones_around(self, lat: Floats, lon: Floats) -> Ints:
+        assert self.shapes is not None
         found, by_lon = np.full(len(lat), -1, dtype=np.int32), np.argsort(lon)
         lat, lon = lat[by_lon], lon[by_lon]
         for zone, (west, south, east, north) in reversed(list(enumerate(shapely.bounds(self.shapes)))):

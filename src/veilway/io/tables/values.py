@@ -23,7 +23,11 @@ def text(cells: pl.Series) -> pl.Series:
         shown = pl.Series([None if cell is None else str(cell) for cell in cells.to_list()], dtype=pl.String)
     else:
         shown = cells.cast(pl.String).str.strip_chars()
-    return shown.replace("", None)
+    return _without(shown, "")
+
+
+def _without(cells: pl.Series, *blanks: str) -> pl.Series:
+    return cells.replace(blanks, None) if any((cells == blank).any() for blank in blanks) else cells
 
 
 def labels(cells: pl.Series, *, escaped: bool) -> pl.Series:
@@ -31,7 +35,9 @@ def labels(cells: pl.Series, *, escaped: bool) -> pl.Series:
     clean = text(cells)
     if cells.dtype.is_numeric():
         return clean
-    clean = clean.replace(["\\N", "#N/A"], None).str.normalize("NFC")  # macOS writes é as two characters
+    clean = _without(clean, "\\N", "#N/A")
+    if (clean.str.len_bytes() != clean.str.len_chars()).any():
+        clean = clean.str.normalize("NFC")  # macOS writes é as two characters
     return clean.str.replace(f"^'({_FORMULA})", "$1") if escaped and clean.str.starts_with("'").any() else clean
 
 
