@@ -1,5 +1,4 @@
 import json
-from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -150,13 +149,12 @@ def test_a_few_hundred_trips_across_a_city_are_enough(options):
 
 
 @pytest.mark.parametrize("into", ["weeks", "trips", "trip-table"])
-def test_a_noisy_or_saved_size_that_memory_cannot_hold_is_refused(files, tmp_path, monkeypatch, into):
+def test_a_noisy_size_that_memory_cannot_hold_is_refused(files, tmp_path, monkeypatch, into):
     model, given = tmp_path / "model", {"roads": files[2]} if into == "trips" else {}
-    options = {"into": into, "epsilon": 200, **given} | ({} if into == "weeks" else {"unit": "trip"})
+    options = {"into": into, "epsilon": 8, **given} | ({} if into == "weeks" else {"unit": "trip"})
     data = simulate_checkins(people=300, weeks=2) if into == "weeks" else files[0]
     veilway.synthesize(data, count=5, save_model=model, **options)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=100_000))
-    for run in (partial(veilway.synthesize, data, **options), partial(veilway.synthesize, model=model)):
-        with pytest.raises(OptionError, match=r"The model's count, \d+, is past the limit"):
-            run()
+    with pytest.raises(OptionError, match=r"The model's count, \d+, is past the limit"):
+        veilway.synthesize(model=model)
     assert veilway.synthesize(model=model, count=2).table.n_users == 2

@@ -33,7 +33,7 @@ Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 Table = TypeVar("Table", bound=Trajectories)
 
-ROWS_A_BATCH = 250_000  # the working arrays of a larger one are each mapped anew, at a page fault every 4 kB
+ROWS_A_BATCH = 1_000_000
 ROWS_IN_MEMORY = 5_000_000  # a larger input goes to temporary files
 _MOST_THREADS = 8  # each holds a batch and its working arrays
 
@@ -90,9 +90,10 @@ class Batches(ABC, Generic[Batch_co]):
         return next(iter(self.map(function)))
 
     def parts_for(self, rows: int) -> int:
-        """Past 100 batches they grow with the root of the rows, so that `regroup` never makes tiny pieces."""
+        """Past 400 batches they grow with the root of the rows, so that `regroup` never makes tiny pieces."""
         parts = math.ceil(rows / ROWS_A_BATCH)
-        return max(min(parts, 10 * math.isqrt(parts)), 1)
+        parts += parts % 2 * (parts > 1)  # so that no thread of two or four is left to finish alone
+        return max(min(parts, 20 * math.isqrt(parts)), 1)
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """Measuring: tables to which each unit adds a vector that is clipped in L2 norm, answered through the ledger."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from math import prod
+from operator import add
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -90,6 +91,7 @@ class Survey(Generic[Batch]):
         counting_share: float = 0.12,
     ) -> None:
         self.batches, self.ledger, self._sizes, self._counting_share = batches, ledger, sizes, counting_share
+        self._parts: Callable[[Batch], Iterable[Any]] = lambda batch: [batch]
         self.precision: dict[str, Precision] = {}  # by table, of its last round
         self.units = self._count_units(count, names[0])
         self.contributions = Contributions.single(self.units)
@@ -102,6 +104,12 @@ class Survey(Generic[Batch]):
         """The same units and ledger, with each batch transformed. It must keep its units, in their order."""
         other: Survey[Any] = copy(self)
         other.batches = batches
+        return other
+
+    def in_parts(self, parts: Callable[[Batch], Iterable[Other]]) -> "Survey[Other]":
+        """For measuring each batch a few whole units at a time, where a unit's entries take much memory."""
+        other: Survey[Any] = copy(self)
+        other._parts = parts
         return other
 
     def counting(self, sizes: Callable[[Batch], Ints], name: str, *, share: float) -> Self:
@@ -142,7 +150,7 @@ class Survey(Generic[Batch]):
                 clip = max(clip, min(query.least_clip, self.contributions.heavy_size() / 3))
                 typical = self.contributions.typical_size(exponents[name], clip)
                 plans[name] = _Plan(query, clip * query.norm, _TALLY * clip * query.norm / typical, self._sizes)
-        totals = self.batches.total(partial(_totals, plans=tuple(plans.values())))
+        totals = self._total(partial(_totals, plans=tuple(plans.values())))
         answers = {}
         for (name, plan), exact in zip(plans.items(), _cut(totals, plans), strict=True):
             noisy = self.ledger.measure(name, exact, share=shares[name], clip=plan.clip) * plan.clip
@@ -156,6 +164,10 @@ class Survey(Generic[Batch]):
             answers[name] = Measurement(noisy.reshape(plan.query.shape) / kept, sigma / kept, *errors)
             self.precision[name.partition(", round")[0]] = Precision(tuple(plan.query.shape), sigma / kept)
         return answers
+
+    def _total(self, function: Callable[[Any], Ints]) -> Ints:
+        parts = self._parts
+        return self.batches.total(lambda batch: reduce(add, map(function, parts(batch))))
 
     def _count_units(self, count: Callable[[Batch], int], name: str) -> float:
         """A rough count, measured again more closely where it is small enough for the error to matter."""
@@ -204,7 +216,7 @@ class Survey(Generic[Batch]):
         scale, weight = self.contributions.log_size_scale()
         whole = sum(query.share for query in queries.values())
         share = self.share_for(0.03 * weight / np.sqrt(len(queries)), least=whole / 500, most=whole / 20)
-        exact = self.batches.total(partial(_log_norms, queries=tuple(queries.values()), sizes=self._sizes, scale=scale))
+        exact = self._total(partial(_log_norms, queries=tuple(queries.values()), sizes=self._sizes, scale=scale))
         noisy = self.ledger.measure(f"norms for {next(iter(queries))}", exact, share=share)
         # Each is measured as its distance from 3/4, which is also the guess where noise hides it.
         spread = (4 * weight / np.sqrt(len(queries)) * 0.15) ** 2

@@ -39,7 +39,7 @@ class Stays(Points):
 
     def to_frame(self) -> pl.DataFrame:
         further = {name: getattr(self, name) for name in STAY_COLUMNS}
-        return super().to_frame().with_columns(pl.Series(name, column) for name, column in further.items())
+        return super().to_frame().hstack([pl.Series(name, column) for name, column in further.items()])
 
 
 def is_stays_file(points: Points) -> bool:

@@ -45,7 +45,7 @@ def l2_clipped_sparse_sum(unit: Ints | None, cell: Ints, n_cells: int, values: F
         return totals[1:]
     vectors = _vectors(unit, cell, n_cells, values, int(unit.max(initial=0)) + 1)
     quanta = _quantise(vectors.data, _lengths(vectors)[vectors.indices])
-    return np.diff(offsets_of(quanta)[vectors.indptr])
+    return np.asarray(np.diff(offsets_of(quanta)[vectors.indptr]))
 
 
 def l2_norms(unit: Ints, cell: Ints, n_cells: int, values: Floats | float, *, n_units: int) -> Floats:

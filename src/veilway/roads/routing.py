@@ -243,7 +243,7 @@ def _a_star(
                     elif total >= to.so_far:
                         continue
                     to.so_far, to.via = total, edge
-                    key, other = total + to.left, np.int64(ahead)
+                    key, other = total + to.left, head[edge]
                     if key < least:
                         key, other, least, node = least, node, key, other
                     if other >= 0:

@@ -17,7 +17,9 @@ WORLD = Tiles(np.array([0]), np.array([0]))
 def added(table, xy, roads=None, *, interval_s=10):
     """The traffic and the delays, on a grid whose typical speed is 10 m/s."""
     grid = Grid.of(roads or roads_of([(0, 0), (500, 0)]), [table], 50, 0.1)
-    _, cell, traffic, delay = table.vectors(Steps.of(Counted(trips_of([xy], interval_s=interval_s), False), grid))
+    _, cell, traffic, delay = table.vectors(
+        *Steps.parts_of(Counted(trips_of([xy], interval_s=interval_s), False), grid)
+    )
     return [np.bincount(cell, values, np.prod(table.shape)) for values in (traffic, delay)]
 
 

@@ -54,8 +54,9 @@ def parse_rows(raw: pl.DataFrame, layout: Schema) -> Rows:
         return Rows(frame, unusable, 0)
     stated = frame.get_column("stated", default=None)
     time_us, offset_s, is_unsure = localize(frame, lat, lon, timezone=layout.timezone, stated=stated)
-    frame = frame.drop("clock", "offset", "stated", strict=False).with_columns(time_us=time_us, utc_offset_s=offset_s)
-    return Rows(frame, unusable, int(is_unsure.sum()))
+    frame = frame.drop("clock", "offset", "stated", strict=False)
+    times = [pl.Series("time_us", time_us), pl.Series("utc_offset_s", offset_s)]
+    return Rows(frame.hstack(times), unusable, int(np.count_nonzero(is_unsure)))
 
 
 def _calendar(raw: pl.DataFrame, layout: Schema, faults: Faults) -> dict[str, pl.Series]:

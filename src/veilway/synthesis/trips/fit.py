@@ -197,7 +197,7 @@ def _measure(survey: Survey[Counted], plan: TrafficObservations, shares: Mapping
         for name, entries in [(f"traffic by {by}", table.traffic), (f"delays by {by}", table.delays)]:
             queries |= {name: Query(table.shape, entries, shares[name])} if name in shares else {}
     assert plan.grid is not None
-    noisy = survey.on(survey.batches.map(partial(Steps.of, grid=plan.grid))).measure(queries)
+    noisy = survey.in_parts(partial(Steps.parts_of, grid=plan.grid)).measure(queries)
     traffic, delays = (
         {by: noisy[name] for by in plan.tables if (name := f"{kind} by {by}") in noisy}
         for kind in ("traffic", "delays")

@@ -51,7 +51,7 @@ def measure_guide(
         tiles, parent = tiles.split(np.clip(bits, 0, np.clip(FINEST_DEPTH - tiles.depth, 0, 6)))
         table, room = Table(tiles, 1, np.zeros(HOURS_A_WEEK, dtype=np.int64)), on_roads(tiles, capacity)
         room += (0.02 + off_map) * (sums_by(parent, room) / np.bincount(parent))[parent] + 1e-9
-        steps = survey.on(survey.batches.map(partial(Steps.of, grid=Grid.of(roads, [table], piece_m, 1.0))))
+        steps = survey.in_parts(partial(Steps.parts_of, grid=Grid.of(roads, [table], piece_m, 1.0)))
         measured = steps.ask(f"traffic by place, round {number}", Query(table.shape, table.traffic, share * part))
         base = traffic[parent] * room / sums_by(parent, room)[parent]
         # Smaller cells share a trip's vector among more, so the total grows.

@@ -4,7 +4,7 @@ The same code describes synthetic trips, so whatever it distorts, such as the co
 alike on both sides. No map matching is needed.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
@@ -14,6 +14,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from veilway.arrays import Floats, Ints, compiled, groups_of, offsets_of
+from veilway.engine.batches import in_batches
 from veilway.estimation.survey import Entries
 from veilway.estimation.tiles import Tiles, z_order
 from veilway.geo import Plane
@@ -24,6 +25,7 @@ from veilway.tables import HOURS_A_WEEK, Points, calendar
 FINEST_DEPTH = 39  # tiles of 38 by 76 m: a few times the error of GPS
 SHORTEST_STEP_S, _MOST_FIXES = 10, 200
 _MOST_PIECES = 16
+_ROWS_A_PART = 60_000  # arrays of their pieces are small enough to be reused, where larger ones are each mapped anew
 _DRIFT_M = 10.0  # towards a trip's end, which gives a vehicle that stands a direction
 _SNAPPED_FIXES = 6  # of a trip
 
@@ -109,8 +111,9 @@ class Steps:
     last_vectors: dict["Table", "Vectors"] = field(default_factory=dict)  # traffic and delays are asked for in turn
 
     @classmethod
-    def of(cls, batch: Counted, grid: Grid) -> Self:
-        return cls(grid, thinned(Tracks.of(batch.trips, grid.roads.plane)), batch.by_person)
+    def parts_of(cls, batch: Counted, grid: Grid) -> Iterator[Self]:
+        for load in in_batches(batch.trips, _ROWS_A_PART).loaders:
+            yield cls(grid, thinned(Tracks.of(load(), grid.roads.plane)), batch.by_person)
 
     def sizes(self) -> Ints:
         return np.bincount(self.tracks.owner)
