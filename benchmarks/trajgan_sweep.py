@@ -126,10 +126,12 @@ def plot(points: dict[tuple[str, float], dict[str, float]], path: Path) -> None:
             for family, (label, colour, values) in FAMILIES.items():
                 line = [(points[family, value][name], points[family, value]["worst"]) for value in values]
                 axes.plot(*zip(*line, strict=True), "o-", color=colour, label=label, markersize=4)
-                beside = {"xytext": (5, 5) if family in ("noise", "private") else (-7, -10), "ha": "center"}
                 for value, at, after in zip(values, line, [*line[1:], (1, 1)], strict=True):
+                    offset = (5, 5) if family in ("noise", "private") else (-11, -6) if value < 1 else (-7, -10)
                     if np.hypot(*np.subtract(at, after) * (3, 1)) > 0.04:  # or the labels would overlap
-                        axes.annotate(f"{value:g}", at, textcoords="offset points", color=colour, size=8, **beside)
+                        axes.annotate(
+                            f"{value:g}", at, offset, textcoords="offset points", color=colour, size=8, ha="center"
+                        )
             axes.axvline(points["spatial", 10][f"halves: {name}"], color=GREY, ls=":", label="Two real halves")
             axes.set(xlabel=f"{title} (bits; lower is better)", xlim=(0, None), ylim=(-0.03, 1.05))
         panels[0].set_ylabel("Worst-case linking, ACC@1 (lower is better)")
