@@ -43,9 +43,12 @@ class Routes:
         enter_m = self.enter_m[step]
         return Positions(self.edges[step], enter_m + share * (self.leave_m[step] - enter_m))
 
+    def steps(self, routes: Ints) -> Ints:
+        """Where the edges of these routes are, end to end."""
+        return ranges(self.offsets[routes], np.diff(self.offsets)[routes])
+
     def take(self, routes: Ints) -> "Routes":
-        sizes = np.diff(self.offsets)[routes]
-        steps = ranges(self.offsets[routes], sizes)
+        sizes, steps = np.diff(self.offsets)[routes], self.steps(routes)
         driven = {name: getattr(self, name)[steps] for name in ("edges", "enter_m", "leave_m")}
         return Routes(cost=self.cost[routes], offsets=offsets_of(sizes), **driven)
 

@@ -127,12 +127,17 @@ class DemandModel:
         return local_s - offsets_in(self.timezone, local_s, on_clock=True)
 
     def positions(self, site: Ints, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        sites = self.layout.sites
-        lat, lon = sites.positions(site, rng)
-        if not isinstance(sites, Tiles):
-            return lat, lon
-        lat, lon = lat.round(6), lon.round(6)
-        return (lat, lon) if self.area is None else self.area.clamp(lat, lon)
+        return positions_in(self.layout.sites, self.area, site, rng)
+
+
+def positions_in(
+    sites: Tiles | Places, area: Area | None, site: Ints, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    lat, lon = sites.positions(site, rng)
+    if not isinstance(sites, Tiles):
+        return lat, lon
+    lat, lon = lat.round(6), lon.round(6)
+    return (lat, lon) if area is None else area.clamp(lat, lon)
 
 
 # All that a stored model is built from.

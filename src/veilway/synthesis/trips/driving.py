@@ -1,5 +1,6 @@
 """Routes driven in time: a duration that suits each, changing speeds, waits, and a fix at every tick of the clock."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -17,6 +18,7 @@ _OFF_MAP_M_S = 12.0
 _METRES_A_WAIT = 500.0
 _EDGE_SPREAD = 0.25  # of the log pace, from one edge of a route to the next
 _TRIPS_A_BAND, _MOST_BANDS = 100, 40
+_DRIVES_AT_ONCE = 4000  # each has some thirty working values for every edge
 
 
 class DrivenFixes(NamedTuple):
@@ -25,6 +27,10 @@ class DrivenFixes(NamedTuple):
     lon: Floats
     elapsed_s: Ints
     on_road: Bools
+
+    @classmethod
+    def concatenate(cls, parts: Iterable["DrivenFixes"]) -> "DrivenFixes":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +86,17 @@ class Drives:
 
     def fixes(self, duration_s: Ints, standing: Floats, interval_s: int, rng: np.random.Generator) -> DrivenFixes:
         """`standing` holds the usual shares of a trip's time spent at its start, on the way, and at its end."""
+        count = len(duration_s)
+        parts = np.array_split(np.arange(count), count // _DRIVES_AT_ONCE + 1)
+        return DrivenFixes.concatenate(
+            self._take(trips)._fixes(duration_s[trips], standing, interval_s, rng) for trips in parts
+        )
+
+    def _take(self, trips: Ints) -> "Drives":
+        routes, steps = self.routes.take(trips), self.routes.steps(trips)
+        return Drives(self.roads, self.ends.of_trips(trips), routes, self.pace[steps])
+
+    def _fixes(self, duration_s: Ints, standing: Floats, interval_s: int, rng: np.random.Generator) -> DrivenFixes:
         offsets, metres, usual_s = self._sections
         first, last, drive = offsets[:-1], offsets[1:] - 1, groups_of(offsets)
         least_s = metres / TOP_SPEED_M_S

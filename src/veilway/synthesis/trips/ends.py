@@ -1,7 +1,7 @@
 """Where on the roads a trip starts and ends, given its sites."""
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -9,8 +9,10 @@ from veilway.arrays import Bools, Floats, Ints, groups_of, offsets_of
 from veilway.estimation.drawing import sample_within
 from veilway.estimation.fitting import sums_by
 from veilway.estimation.tiles import Tiles
+from veilway.geo import Area
+from veilway.places.places import Places
 from veilway.roads.network import SOME_PART, Network, Positions, Snapped
-from veilway.synthesis.demand.model import DemandModel
+from veilway.synthesis.demand.model import DemandModel, positions_in
 from veilway.synthesis.trips.streets import REACH_M
 
 _SPACING_M, _MOST_POINTS = 25.0, 1024  # of a site's points
@@ -29,6 +31,9 @@ class Ends:
     def take(self, rows: Ints) -> "Ends":
         return Ends(self.at.take(rows), self.lat[rows], self.lon[rows], self.on_road[rows])
 
+    def of_trips(self, trips: Ints) -> "Ends":
+        return self.take(np.column_stack([2 * trips, 2 * trips + 1]).ravel())
+
 
 @dataclass(frozen=True, eq=False)
 class Kerbs:
@@ -42,22 +47,30 @@ class Kerbs:
     spacing_m: Floats | None  # None at public places, where an end keeps its point
 
     @classmethod
-    def of(cls, demand: DemandModel, roads: Network) -> Self:
-        sites = demand.layout.sites
+    def of(cls, demand: DemandModel, roads: Network) -> "Kerbs":
+        return cls._over(demand.layout.sites, demand.area, roads)
+
+    @classmethod
+    @lru_cache(maxsize=1)  # a fit and its draw ask for the same
+    def _over(cls, sites: Tiles | Places, area: Area | None, roads: Network) -> "Kerbs":
         if isinstance(sites, Tiles):
             counts = np.clip((sites.sides_m() / _SPACING_M) ** 2, 8, _MOST_POINTS).astype(np.int64)
         else:
             counts = np.full(len(sites), np.clip(500_000 // len(sites), 8, _MOST_POINTS) if sites.are_zones else 1)
         site = groups_of(offsets_of(counts))
-        lat, lon = demand.positions(site, np.random.default_rng(0))
+        lat, lon = positions_in(sites, area, site, np.random.default_rng(0))
         spacing_m = (sites.sides_m() / np.sqrt(counts))[site] if isinstance(sites, Tiles) else None
         return cls(roads, site, lat, lon, roads.snap(lat, lon, part=SOME_PART), spacing_m)
 
-    @property
+    @cached_property
     def is_near(self) -> Bools:
         return self.nearest.distance_m <= REACH_M
 
-    @property
+    @cached_property
+    def _nearness(self) -> Floats:
+        return np.exp(-self.nearest.distance_m / _KERB_M) * self.is_near
+
+    @cached_property
     def covered(self) -> Floats:
         """The share of each site that is on the map."""
         return np.asarray(np.bincount(self.site, self.is_near) / np.bincount(self.site))
@@ -75,7 +88,7 @@ class Kerbs:
 
     def weights(self, appeal: Floats, off_map_odds: Floats) -> Floats:
         """Each point's chance within its site, given the appeal of each edge."""
-        near = np.where(self.is_near, appeal[self.nearest.edge] * np.exp(-self.nearest.distance_m / _KERB_M), 0)
+        near = appeal[self.nearest.edge] * self._nearness
         near *= (sums_by(self.site, self.is_near * 1.0) / (sums_by(self.site, near) + 1e-300))[self.site]
         return np.where(self.is_near, near, off_map_odds[self.site] + 1e-12)
 

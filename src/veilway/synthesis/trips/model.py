@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import polars as pl
 
-from veilway.arrays import Floats, Ints, codes_of, offsets_of, ranges
+from veilway.arrays import Floats, Ints, codes_of, offsets_of
 from veilway.engine.batches import in_parallel
 from veilway.estimation.drawing import choose, spread_uniforms, systematic_sample
 from veilway.estimation.layout import Journeys
@@ -132,7 +132,7 @@ class TripsModel:
         choice, period = self._route_choice(basemap, weights, rng)
 
         def drive(trips: Ints, rng: np.random.Generator) -> DrivenFixes:
-            own, hour = ends.take(ranges(2 * trips, np.full(len(trips), 2))), journeys.hour[trips]
+            own, hour = ends.of_trips(trips), journeys.hour[trips]
             routes = choice.routes(own, period[hour], style[trips], rng)
             log_pace = driving.log_pace[routes.edges]
             for one in driving.by_time:
@@ -147,7 +147,7 @@ class TripsModel:
         parts = np.array_split(rng.permutation(count), 2 * -(-count // (2 * _TRIPS_A_PART)) if count > 1000 else 1)
         parts = [np.sort(part) for part in parts]
         driven = in_parallel(lambda job: drive(*job), zip(parts, rng.spawn(len(parts)), strict=True))
-        fixes, order = DrivenFixes(*map(np.concatenate, zip(*driven, strict=True))), np.concatenate(parts)
+        fixes, order = DrivenFixes.concatenate(driven), np.concatenate(parts)
         end_edge = np.where(ends.on_road, ends.at.edge, -1).reshape(-1, 2)[order].ravel()
         return Driven(order, Journeys(*(one[order] for one in journeys)), style[order], end_edge, fixes)
 

@@ -38,7 +38,7 @@ class RouteChoice:
 
     def routes(self, ends: Ends, period: Ints, style: Ints, rng: np.random.Generator) -> Routes:
         """Trips of one period and one perception error are dealt among drivers, who each see their own costs."""
-        roads, count = self.router.roads, len(style)
+        roads, count, stretches = self.router.roads, len(style), self.stretch.max() + 1
         waypoint = self._waypoints(ends, DETOURS[style] * self.span_m * rng.lognormal(0, 0.25, count), rng)
         stops = Positions(
             *(np.r_[getattr(ends.at, name), getattr(self.waypoints.at, name)] for name in ("edge", "along_m"))
@@ -55,7 +55,7 @@ class RouteChoice:
             first = np.column_stack([2 * trips, by])[legs]
             last = np.column_stack([np.where(has_waypoint, by, 2 * trips + 1), 2 * trips + 1])[legs]
             spread = PERCEPTION_ERRORS[error[trips[0]]]
-            perceived = np.exp(spread * rng.standard_normal(self.stretch.max() + 1, dtype=np.float32))[self.stretch]
+            perceived = np.exp(spread * rng.standard_normal(stretches, dtype=np.float32)).take(self.stretch)
             router = self.router.perturbed(perceived * factor(int(period[trips[0]])))
             parts.append(router.between(stops.take(first), stops.take(last)).joined(offsets_of(1 + has_waypoint)))
         return Routes.concatenate(parts).take(np.argsort(order))
