@@ -9,7 +9,7 @@ import numpy as np
 
 from veilway.arrays import Floats, Ints, compiled, offsets_of, ranges
 from veilway.geo import wrap_lon
-from veilway.roads.heap import drop_first, push
+from veilway.roads.frontier import NONE, drop_first, entry_of, push
 from veilway.roads.network import Network, Positions, steps_at
 
 _FEWEST_LANDMARKS, _MOST_LANDMARKS = 4, 16
@@ -194,7 +194,7 @@ def _a_star(
     # Stamping nodes with the row saves clearing them, so a short route is cheap on a large map.
     state = np.empty(len(potentials), _NODE)
     state["reached"][:] = -1
-    keys, nodes = np.empty(len(head) + choices), np.empty(len(head) + choices, np.int64)
+    heap, node_bits = np.empty(len(head) + choices + 3, np.int64), (2 << int(np.log2(len(potentials)))) - 1
     goal, tightness = np.empty(potentials.shape[1]), np.empty(potentials.shape[1])
     bounds, bound_goal = np.empty(_BOUNDS_USED, np.uint64), np.empty(_BOUNDS_USED)
     for row in range(count):
@@ -207,17 +207,17 @@ def _a_star(
         for k in range(_BOUNDS_USED):
             bounds[k] = tightness.argmax()
             bound_goal[k], tightness[bounds[k]] = goal[bounds[k]], -np.inf
-        size, best = 0, np.inf
+        size, best, enough = 0, np.inf, entry_of(np.inf, 0, node_bits)
         for k in range(choices):
             at = state[start[row, k]]
             if at.reached != row or before[row, k] < at.so_far:
                 at.reached, at.so_far, at.via, at.left = row, before[row, k], -1 - k, 0.0
                 for b in range(_BOUNDS_USED):
                     at.left = max(at.left, bound_goal[b] - potentials[start[row, k], bounds[b]])
-                size = push(keys, nodes, size, at.so_far + at.left, start[row, k])
-        while size and keys[0] < best:
-            node = nodes[0]
-            size = drop_first(keys, nodes, size)
+                size = push(heap, size, entry_of(at.so_far + at.left, start[row, k], node_bits))
+        while size and heap[0] < enough:
+            node = heap[0] & node_bits
+            size = drop_first(heap, size)
             while node >= 0:  # a neighbour that would be first in the heap is settled next, without entering it
                 at = state[np.uint64(node)]
                 so_far, came = at.so_far, at.via
@@ -227,12 +227,13 @@ def _a_star(
                 for k in range(choices):
                     if node == end[row, k] and so_far + after[row, k] < best:
                         best, used[row, 1] = so_far + after[row, k], k
+                        enough = entry_of(best, 0, node_bits)
                 east, north = np.float32(0), np.float32(0)
                 turn = turn_cost if came >= 0 else 0.0
                 if turn > 0:
                     east, north = headings[np.uint64(came), 2], headings[np.uint64(came), 3]
                 first, stop = np.uint64(out_offsets[np.uint64(node)]), np.uint64(out_offsets[np.uint64(node + 1)])
-                node, least = -1, min(keys[0], best) if size else best
+                least = NONE
                 for edge in range(first, stop):
                     ahead, total = np.uint64(head[edge]), so_far + edge_cost[edge]
                     if turn > 0:
@@ -246,11 +247,13 @@ def _a_star(
                     elif total >= to.so_far:
                         continue
                     to.so_far, to.via = total, edge
-                    key, other = total + to.left, head[edge]
-                    if key < least:
-                        key, other, least, node = least, node, key, other
-                    if other >= 0:
-                        size = push(keys, nodes, size, key, other)
+                    entry = entry_of(total + to.left, head[edge], node_bits)
+                    entry, least = max(entry, least), min(entry, least)
+                    if entry != NONE:
+                        size = push(heap, size, entry)
+                node = least & node_bits if least < (min(heap[0], enough) if size else enough) else -1
+                if node < 0 and least != NONE:
+                    size = push(heap, size, least)
         cost[row] = best
 
         edge = state[end[row, used[row, 1]]].via

@@ -68,7 +68,7 @@ class Kerbs:
 
     @cached_property
     def _nearness(self) -> Floats:
-        return np.exp(-self.nearest.distance_m / _KERB_M) * self.is_near
+        return np.where(self.is_near, np.exp(-self.nearest.distance_m / _KERB_M), 0)
 
     @cached_property
     def covered(self) -> Floats:
