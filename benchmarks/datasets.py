@@ -1,7 +1,6 @@
 """The research data, and the public facts about it that a release may state."""
 
 import numpy as np
-import polars as pl
 
 from veilway.io.tables.read import read
 from veilway.roads.network import read_roads
@@ -22,12 +21,9 @@ def porto(data):
 
 
 def san_francisco(data):
-    """The first 17 days' trips, every fourth trip of the last 7, and roads, whose bare limits are in miles an hour."""
+    """The first 17 days' trips, every fourth trip of the last 7, and roads."""
     folder = data / "san_francisco"
-    trips, roads = (
-        read(folder / "fares.parquet"),
-        pl.read_csv(folder / "roads.csv.gz").rename({"maxspeed": "maxspeed_mph"}),
-    )
+    trips, roads = read(folder / "fares.parquet"), folder / "roads.csv.gz"
     is_later = trips.time_us[trips.offsets[:-1]] >= trips.time_us.min() + 17 * 86_400 * 10**6
     return trips.keep_trajectories(~is_later), trips.take(np.flatnonzero(is_later)[::4]), read_roads(roads)
 

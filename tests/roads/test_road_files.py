@@ -206,6 +206,27 @@ def test_geofabrik_spellings():
     assert_is_the_map(read_roads(pl.DataFrame({"geometry": lines, **tags})))
 
 
+SEATTLE, VANCOUVER, LEEDS = (-122.33, 47.61), (-123.12, 49.28), (-1.55, 53.8)
+
+
+@pytest.mark.parametrize(
+    ("corner", "column", "limits", "expected_kmh"),
+    [
+        (SEATTLE, "maxspeed", [25.0, 50.0], [40.2336, 80.4672]),
+        (LEEDS, "speed_limit", ["25", "50"], [40.2336, 80.4672]),
+        (VANCOUVER, "maxspeed", [25, 50], [25, 50]),
+        (SEATTLE, "maxspeed_kmh", [25, 50], [25, 50]),
+        (SEATTLE, "maxspeed", [40, 56], [40, 56]),  # converted from 25 and 35 mph
+        (SEATTLE, "maxspeed", ["30", "50 mph"], [30, 80.4672]),  # a table that names one unit names them all
+        (SEATTLE, "maxspeed_mph", [25, 50], [40.2336, 80.4672]),
+    ],
+)
+def test_bare_limits_are_miles_where_the_signs_are(corner, column, limits, expected_kmh):
+    lines = wkts([np.subtract(line, NODES[1]) + corner for line in LINES])
+    roads = read_roads(pl.DataFrame({"geometry": lines, column: limits}))
+    assert np.unique(roads.speed_limit_kmh) == pytest.approx(expected_kmh)
+
+
 def test_geofabrik_one_ways_without_a_two_way_road():
     table = pl.DataFrame({"geometry": wkts(LINES), "fclass": "primary", "oneway": ["F", "T"], "osm_id": [7.0, 8.0]})
     assert sorted(read_roads(table).ids.select("road", "direction").rows()) == [("7", "forward"), ("8", "backward")]

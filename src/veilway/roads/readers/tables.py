@@ -11,6 +11,7 @@ from veilway.errors import InputError
 from veilway.progress import log
 from veilway.roads.readers.columns import RoadColumns
 from veilway.roads.readers.lines import RoadLines, degrees_in
+from veilway.roads.readers.miles import with_limits_in_kmh
 from veilway.roads.readers.tags import apply_rules
 
 # Lines in WKT, in WKB as PostGIS prints it, or in GeoJSON.
@@ -43,7 +44,7 @@ def lines_of_table(table: pl.DataFrame, *, geometry: str | None = None, crs: str
     lat, lon = degrees_in(crs, xy[:, 0], xy[:, 1])
     vertex = np.rint(lat * 1e7).astype(np.int64) * 2**32 + np.rint(lon % 360 * 1e7).astype(np.int64)
 
-    rules = rules[row]
+    rules = with_limits_in_kmh(rules[row], columns, lat, lon)
     if tags["oneway"].null_count() == len(tags) and _runs_back(vertex, offsets).sum() > _LISTED_BOTH_WAYS * len(row):
         rules = rules.with_columns(backward=False)
     return RoadLines(

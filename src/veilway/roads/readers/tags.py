@@ -30,7 +30,7 @@ NOT_FOR_CARS = frozenset(
         *("river", "stream", "canal", "drain", "ditch", "ferry", "pier", "runway", "taxiway"),
     }
 )
-_KMH_PER_UNIT = {"mph": 1.609344, "knots": 1.852}
+KMH_PER_UNIT = {"mph": 1.609344, "knots": 1.852}
 _NOT_THROUGH_ROADS = ("parking_aisle", "parking", "driveway", "drive-through", "emergency_access", "private")
 _ACCESS_KEYS = ("motorcar", "motor_vehicle", "vehicle", "access")  # the most specific decides
 _CLOSED = ("no", "private", "emergency", "agricultural", "forestry")
@@ -70,6 +70,6 @@ def speed_limit_kmh(maxspeed: pl.Expr) -> pl.Expr:
     """Limits such as `50`, `30 mph` or `50;70` (the first counts). Null for `none`, `signals`, 0 and the like."""
     text = maxspeed.str.normalize("NFKC").str.to_lowercase().str.replace(",", ".")
     parts = text.str.extract_groups(r"(-?[0-9]+(?:\.[0-9]+)?(?:e\+?[0-9]+)?)\s*(mph|knots)?")
-    factor = parts.struct[1].replace_strict(_KMH_PER_UNIT, default=1.0, return_dtype=pl.Float64)
+    factor = parts.struct[1].replace_strict(KMH_PER_UNIT, default=1.0, return_dtype=pl.Float64)
     limit = parts.struct[0].cast(pl.Float64) * factor
     return pl.when(limit > 0).then(limit)
