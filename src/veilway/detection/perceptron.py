@@ -30,10 +30,15 @@ class Perceptron:
         epochs = min(1 + _STEPS * batch // len(kinds), _MOST_EPOCHS)
         network = MLPClassifier((_HIDDEN,), alpha=0.1, batch_size=batch, learning_rate_init=3e-3, random_state=seed)
         scaled, rng = standardised(inputs, scaling), np.random.default_rng(seed)
+        passes = []
         for _ in range(epochs):
             order = rng.permutation(len(kinds))
             network.partial_fit(scaled[order], kinds[order], weights[order], classes=np.unique(kinds))
-        return cls(scaling, network.coefs_[0], network.intercepts_[0], network.coefs_[1], network.intercepts_[1])
+            passes.append(
+                [array.copy() for layer in zip(network.coefs_, network.intercepts_, strict=True) for array in layer]
+            )
+        # Polyak averaging: the last epoch's weights alone lean towards whichever kind its last batches held.
+        return cls(scaling, *(np.mean(arrays, axis=0) for arrays in zip(*passes[epochs // 3 :], strict=True)))
 
     def log_odds(self, inputs: Floats) -> Floats:
         hidden = np.maximum(standardised(inputs.astype(np.float64), self.scaling) @ self.hidden + self.hidden_bias, 0)

@@ -210,7 +210,7 @@ def _examples(inputs: Floats, notes: Ints, real_trips: int) -> tuple[Examples, B
             raise none_made(kind, real_trips)
         if (known := of_kind & is_labelled).any():  # together they count as much as the simulated, up to a limit each
             weights[known] = np.clip((of_kind & ~known).sum() / known.sum(), 1, _MOST_LABELLED_WEIGHT)
-    # Variations weigh the same in every kind, or few fixes and long gaps would become measured again.
+    # Variations weigh the same in every kind, or few fixes and long gaps would become evidence again.
     share = _VARIED_WEIGHT * is_varied.any()
     for rows, total in ((is_varied, share), (~is_varied, 1 - share)):
         weights[rows] = total * len(kinds) * balancing_weights(kinds[rows], weights[rows]) / max(rows.sum(), 1)
