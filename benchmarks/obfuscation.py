@@ -15,7 +15,8 @@ from veilway.obfuscation.methods import METHODS, protect
 from veilway.roads.network import read_roads
 
 RADII_M = {
-    "waypoint": (100, 300, 1100),
+    "waypoint": (100, 300),
+    "waypoint-in-place": (100, 300, 1100),
     "waypoint-with-ends": (100, 300, 1100),
     "laplace": (100, 300, 1450),
     "adaptive": (300, 650),
@@ -65,7 +66,7 @@ def draw(rows, path):
 
     figure = Figure(figsize=(6.4, 4), layout="constrained")
     axes = figure.subplots()
-    for method, marker in zip(RADII_M, "oDs^v", strict=True):
+    for method, marker in zip(RADII_M, "oPDs^v", strict=True):
         curve = rows.filter(method=method)
         axes.plot(curve["displacement_m"], curve["best_error_m"], marker=marker, label=method)
     axes.set(xlim=0, ylim=0, title="Porto taxi trips: higher is safer, left is more useful")

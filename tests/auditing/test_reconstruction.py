@@ -1,12 +1,15 @@
 import json
 from dataclasses import replace
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
-from small_roads import eastward, metres, trips_of
+from small_roads import eastward, metres, roads_of, trips_of
 
 import veilway
 from veilway.auditing.attacks.reconstruction import ATTACKS, task
+from veilway.auditing.attacks.reconstruction.chain import Chain
+from veilway.auditing.attacks.reconstruction.forward_backward import posterior
 from veilway.auditing.evidence import Evidence, Key, MissingEvidence
 from veilway.example import road_edges, simulate_trips
 from veilway.geo import distance_m
@@ -67,6 +70,42 @@ def test_the_road_model_beats_the_smoother_on_a_route_that_it_knows(city, source
     assert errors[0] < 0.7 * errors[1]
 
 
+def test_the_posterior_is_that_of_every_path_and_shift_written_out():
+    rng, count, steps = np.random.default_rng(0), 4, 4
+    xy, moves = rng.uniform(0, 600, (count, 2)), rng.dirichlet(np.ones(count), count)
+    share, shifts = rng.dirichlet(np.ones(count)), rng.normal(0, 200, (2, 3)).astype(np.float32)
+    fixes, fix_step = np.c_[rng.uniform(0, 600, (3, 2)), [1 / 150, 1 / 100, 1 / 150]], [1, 1, 3]
+    expected = np.zeros((steps, count))
+    for *path, shift in product(*[range(count)] * steps, shifts.T):
+        chance = share[path[0]] * np.prod([moves[a, b] + 0.01 * share[b] for a, b in pairwise(path)])
+        missed_m = np.linalg.norm(xy[path][fix_step] + shift - fixes[:, :2], axis=1)
+        expected[range(steps), path] += chance * np.exp(-missed_m @ fixes[:, 2])
+
+    each, offsets = np.tile(np.arange(count, dtype=np.int32), steps), count * np.arange(steps + 1)
+    chain = Chain(
+        100.0,
+        each[:count].astype(int),
+        each[:count].astype(int),
+        xy,
+        share,
+        offsets,
+        each,
+        moves.ravel().astype(np.float32),
+    )
+    belief = posterior(chain, offsets, each, fixes, np.searchsorted(fix_step, np.arange(steps + 1)), shifts)
+    assert belief.reshape(steps, count) == pytest.approx(expected / expected.sum(axis=1, keepdims=True), abs=1e-5)
+
+
+def test_the_road_model_undoes_a_shift_that_a_known_route_gives_away(source):
+    """Everybody turns the same corner, so its place in a released trip shows the shift."""
+    corner = np.r_[eastward(1, 41, step_m=150)[0], np.c_[np.full(40, 6000), 150 * np.arange(1, 41)]]
+    real, manifest = trips_of(np.tile(corner, (60, 1, 1))), {"method": "waypoint", "radius_m": 150}
+    released = protect(real, **manifest, source=source)
+    evidence = evidence_of(real, released, manifest, roads=roads_of([(0, 0), (6000, 0), (6000, 6000)]), background=real)
+    errors_m = [BY_NAME[name].run(evidence).figures["mean_error_m"] for name in ("road-hmm", "smoother")]
+    assert errors_m[0] < 150 and errors_m[1] > 400
+
+
 def test_a_commute_gives_home_away_once_trips_are_linked(source):
     homes = np.repeat([(0, 0), (0, 9000)], 150, axis=0)[:, None]
     real = trips_of(eastward(300, 33, step_m=150) + homes, owner=np.arange(300) // 150)
@@ -78,12 +117,13 @@ def test_a_commute_gives_home_away_once_trips_are_linked(source):
     assert not BY_NAME["averaging"].applies(replace(evidence, released=trips_of(metres(real))))
 
 
-def test_a_home_that_is_left_in_every_direction_is_found_though_it_was_never_read(source):
+@pytest.mark.parametrize(("method", "radius_m"), [("waypoint-in-place", 300), ("waypoint", 120)])
+def test_a_home_that_is_left_in_every_direction_is_found_though_it_was_never_read(method, radius_m, source):
     bearing = np.random.default_rng(0).uniform(0, 2 * np.pi, (300, 1, 1))
     real = trips_of(
         eastward(300, 60, step_m=70)[..., :1] * np.dstack([np.cos(bearing), np.sin(bearing)]), owner=[0] * 300
     )
-    manifest = {"method": "waypoint", "radius_m": 300}
+    manifest = {"method": method, "radius_m": radius_m}
     evidence = evidence_of(real, protect(real, **manifest, source=source), manifest)
     assert BY_NAME["averaging"].run(evidence).success[:300].mean() > 0.5
     assert BY_NAME["smoother"].run(evidence).success[:300].mean() < 0.1
@@ -127,7 +167,9 @@ def test_an_audit_reads_the_manifest_and_fails_a_small_radius(cli, city, tmp_pat
     real, released, key, result = (tmp_path / name for name in ("real.csv", "out.csv", "key.csv", "audit.json"))
     city["real"].to_frame().drop("user").write_csv(real)
     veilway.obfuscate(real, released, radius=10, key=key, method="laplace")
-    assert cli("audit", real, released, "--key", key, "--json", result).status == 3
+    run = cli("audit", real, released, "--key", key, "--json", result)
+    assert run.status == 3
+    assert "real.csv: No column names the user" in run.err and "out.csv: No column" not in run.err
     audit = json.loads(result.read_text())
     (found,) = (attack for attack in audit["attacks"] if attack["kind"] == "reconstruction")
     assert found["success"] > 0.95 and found["mean_error_m"] > 0 and "reconstruction" in audit["skipped"]

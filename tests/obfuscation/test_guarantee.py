@@ -28,7 +28,7 @@ def events(released, fix, shift):
 
 def breaks_the_bound(method, fix, shift, source, *, claimed=1.0):
     role = INNER if fix == 1 else END
-    unread = int(method == "waypoint")  # fixes before the first that is read, and after the last
+    unread = int(method in ("waypoint", "waypoint-in-place"))  # fixes before the first that is read, and after the last
     counts = []
     for east in (0, shift):
         xy = np.zeros((RUNS, 3 + 2 * unread, 2))
@@ -48,7 +48,7 @@ def test_the_density_ratio_is_bounded_for_all_but_the_papers_scheme(method, fix,
 
 
 def test_the_check_would_catch_half_the_stated_epsilon(source):
-    assert breaks_the_bound("waypoint", 0, 0.5, source, claimed=0.5)
+    assert breaks_the_bound("waypoint-in-place", 0, 0.5, source, claimed=0.5)
 
 
 @pytest.mark.parametrize("method", ["waypoint-with-ends", "adaptive", "laplace"])

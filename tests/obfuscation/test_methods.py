@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import gamma, kstest, uniform
 from small_roads import eastward, metres, roads_of, trips_of
 
 from veilway.errors import OptionError
@@ -60,10 +61,31 @@ def test_the_repair_keeps_the_levels_and_never_draws_again(source):
 
 def test_the_outer_waypoints_get_more_noise_and_the_ends_stand_at_them(source):
     trips = trips_of(eastward(5000, 33))
-    moved = moved_m(trips, method="waypoint", radius_m=200.0, source=source).mean(axis=0)
+    moved = moved_m(trips, method="waypoint-in-place", radius_m=200.0, source=source).mean(axis=0)
     assert moved[[8, 16, 24]] == pytest.approx([300, 200, 300], rel=0.04)
     released = metres(protect(trips, method="waypoint", radius_m=200.0, source=source))
     assert (released[:, :8] == released[:, 8:9]).all() and (released[:, 25:] == released[:, 24:25]).all()
+
+
+def test_the_default_shifts_each_trip_as_a_whole_and_costs_no_more():
+    trips, radius_m = trips_of(eastward(6000, 33)), np.tile([50.0, 200.0], 3000)
+    in_place, shifted = (
+        metres(protect(trips, method=method, radius_m=radius_m, source=RandomSource(np.random.default_rng(0).bytes)))
+        for method in ("waypoint-in-place", "waypoint")
+    )
+    shift_m = shifted - in_place
+    assert np.abs(shift_m - shift_m[:, :1]).max() < 4  # the grid is about a metre
+    radii = shift_m[:, 0] / radius_m[:, None]
+    assert kstest(np.linalg.norm(radii, axis=1), gamma(2, scale=1.5).cdf).pvalue > 1e-3
+    assert kstest(np.arctan2(*radii.T), uniform(-np.pi, 2 * np.pi).cdf).pvalue > 1e-3
+    assert METHODS["waypoint"].treatments == METHODS["waypoint-in-place"].treatments
+
+
+@pytest.mark.parametrize("route", [False, True])
+def test_a_shift_takes_no_trip_off_the_map(route, source):
+    trips, roads = trips_of(eastward(2000, 33)), roads_of([(-50_000, 0), (50_000, 0)])
+    released = protect(trips, method="waypoint", radius_m=100, roads=roads, route=route, source=source)
+    assert released.extra["on_road"].mean() > 0.9995  # 0.4% of the shifts go over 1 km north or south
 
 
 @pytest.mark.parametrize(("interval_s", "size"), [(1, 601), (15, 41), (60, 11)])
@@ -78,7 +100,7 @@ def test_waypoints_go_by_the_clock_at_any_sampling_interval(interval_s, size, me
 
 def test_a_trip_too_short_for_waypoints_is_its_middle_fix_with_heavy_noise(source):
     trips = trips_of(eastward(4000, 15))
-    released = metres(protect(trips, method="waypoint", radius_m=100.0, source=source))
+    released = metres(protect(trips, method="waypoint-in-place", radius_m=100.0, source=source))
     assert (released == released[:, :1]).all()
     assert np.linalg.norm(released - metres(trips), axis=2)[:, 7].mean() == pytest.approx(300, rel=0.04)
     assert METHODS["waypoint"].trip_epsilon_per_km(trips, 100.0) == pytest.approx(2 / 0.3)
@@ -131,7 +153,9 @@ def test_the_reach_is_the_larger_of_a_kilometre_and_three_radii(route, source):
     roads, north_m = roads_of([(-50_000, 0), (50_000, 0)]), np.linspace(0, 4000, 300)
     trips = trips_of(np.stack([0 * north_m, north_m], axis=1)[:, None])
     for radius_m, reach_m in [(10, 1000), (600, 1800)]:
-        released = protect(trips, method="waypoint", radius_m=radius_m, roads=roads, route=route, source=source)
+        released = protect(
+            trips, method="waypoint-in-place", radius_m=radius_m, roads=roads, route=route, source=source
+        )
         off_m, on_road = np.abs(metres(released)[:, 0, 1]), released.extra["on_road"]
         assert off_m[on_road].max() < 0.1
         assert reach_m <= off_m[~on_road].min() < reach_m + 100

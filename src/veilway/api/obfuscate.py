@@ -14,7 +14,7 @@ from veilway.io.atomic import Drafts, check_outputs
 from veilway.io.tables.read_batches import open_batches
 from veilway.io.tables.write import check_table_format, manifest_path, write_frames, write_json
 from veilway.obfuscation.method import DEFAULT_RADIUS_M, ObfuscationMethod
-from veilway.obfuscation.methods import method_named
+from veilway.obfuscation.methods import METHODS, method_named
 from veilway.obfuscation.run import Obfuscated, kept_columns, obfuscated
 from veilway.options import File, Force, Option, Output, PathLike, ReadOptions, Roads, Spark, command
 from veilway.preparation.pipeline import trips_of
@@ -51,6 +51,8 @@ class Obfuscation(Obfuscated, BatchedResult):
             "in reach: they stay where they fell, with on_road false.",
             f"Guarantee: {self.manifest.guarantee}",
         ]
+        if shift := METHODS[str(self.manifest.method)].shift_radii:
+            lines.insert(1, f"Each trip was also shifted as a whole, by {shift:g} radii on average.")
         if kept := self.manifest.details["unprotected_columns"]:
             lines.append(f"Passed through with no protection: {', '.join(kept)}.")
         if self.manifest.guaranteed:
@@ -69,7 +71,8 @@ def obfuscate(
     *,
     roads: Roads = None,
     method: Annotated[
-        ObfuscationMethod, Option("Only waypoint hides trip ends. adaptive-paper has no guarantee.")
+        ObfuscationMethod,
+        Option("waypoint hides trip ends best; waypoint-in-place moves trips less. adaptive-paper has no guarantee."),
     ] = "waypoint",
     radius: Annotated[float, Option("The mean noise of one noised fix, in metres.")] = DEFAULT_RADIUS_M,
     radius_column: Annotated[str | None, Option("A column with each driver's own radius.", metavar="NAME")] = None,

@@ -1,7 +1,7 @@
 """The inputs of `veilway audit`, read and prepared as tables of one kind."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,8 @@ def read_inputs(
         released = released(truth.to_frame())
         manifest = manifest_with(released)
     scanned = scan(released, reading, request, released=True)
-    shown = whole(scanned.accepted(reading))
+    # A release need not say whose its trips are, so that draws no advice.
+    shown = whole(replace(scanned, counts=replace(scanned.counts, unnamed=0)).accepted(reading))
 
     prepare = _preparation(truth, shown, has_roads=has_roads, attributes=attributes)
     return Inputs(

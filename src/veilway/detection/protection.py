@@ -7,7 +7,7 @@ import numpy as np
 from veilway.arrays import Floats
 from veilway.errors import OptionError
 from veilway.manifest import Manifest
-from veilway.obfuscation.methods import method_of, protect
+from veilway.obfuscation.methods import METHODS, method_of, protect
 from veilway.privacy.secure import RandomSource
 from veilway.roads.network import Network
 from veilway.tables import Points
@@ -27,6 +27,10 @@ class Protection:
     def is_fleet(self) -> bool:
         """Whether drivers choose their own radii."""
         return self.least_m < self.most_m
+
+    @property
+    def shift_radii(self) -> float:
+        return 0.0 if self.method == NONE else METHODS[self.method].shift_radii
 
     def radii_m(self, count: int, rng: np.random.Generator) -> Floats:
         """Radii spread evenly over the orders of magnitude of the range, with its two ends well represented."""

@@ -19,6 +19,7 @@ USUAL_MEASURES = ("over_usual", "over_straight", "speed_ms")
 
 _MEASURES = tuple(dict.fromkeys([*USUAL_MEASURES, "noise_m", *REASON_MEASURES]))
 _MARGIN_M = 2000.0
+_LONG_SHIFT = 4  # times the mean; 3 in 1,000 are longer
 
 
 def score(detector: Detector, trips: Points, *, false_alarm_rate: float | None = None) -> pl.DataFrame:
@@ -26,11 +27,12 @@ def score(detector: Detector, trips: Points, *, false_alarm_rate: float | None =
     measures = _measure(detector, trips)
     threshold = detector.calibration.threshold(false_alarm_rate or detector.false_alarm_rate)
     is_short, remoteness_m = ~pl.col("is_long_enough"), pl.col("remoteness_m")
-    is_outside = remoteness_m > _MARGIN_M + detector.extractor.city.hubs.cell_m + 2 * pl.col("noise_m")
+    moved_m = (2 + _LONG_SHIFT * detector.protection.shift_radii) * pl.col("noise_m")
+    is_outside = remoteness_m > _MARGIN_M + detector.extractor.city.hubs.cell_m + moved_m
     is_judged = ~(is_short | is_outside)
     flagged = is_judged & (pl.col("score") > threshold)
     kind = pl.when(flagged).then("anomaly").otherwise(NORMAL)
-    short = f"too short to classifier: it needs {LEAST_FIXES} fixes and {LEAST_SECONDS} seconds"
+    short = f"too short to judge: it needs {LEAST_FIXES} fixes and {LEAST_SECONDS} seconds"
     outside = pl.format("outside the model's area: it goes {} km from where any training trip did", km(remoteness_m))
     return measures.select(
         "trajectory",

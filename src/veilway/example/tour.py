@@ -139,8 +139,9 @@ def _obfuscation(given: Path, folder: Path, seed: int) -> Stop:
     best = max(recovering, key=lambda finding: finding.success)
     return Stop(
         title="Obfuscate trips, and attack them",
-        story="Each trip loses its first and last two minutes, is moved by noise and is put back on the roads. That "
-        "hides where someone drove, not whether or when, so such trips may go to a service but may not be published.",
+        story="Each trip loses its first and last two minutes, gets noise, is shifted as a whole and is put back on "
+        "the roads. That hides where someone drove, not whether or when, so such trips may go to a service but may "
+        "not be published.",
         finding=f"The best attacker is {min(one.figures['mean_error_m'] for one in recovering):,.0f} m out on average. "
         f"Of the trip ends at quiet places, such as homes, it finds {percent(best.success)} within 100 m, "
         f"{_BESIDE_LIMIT[best.verdict(result.max_risk)]} the limit of {percent(result.max_risk)}. "

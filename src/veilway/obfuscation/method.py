@@ -12,7 +12,9 @@ from veilway.privacy.secure import RandomSource
 from veilway.tables import Points
 
 DEFAULT_RADIUS_M = 300.0
-ObfuscationMethod = Literal["waypoint", "waypoint-with-ends", "adaptive", "adaptive-paper", "laplace"]
+ObfuscationMethod = Literal[
+    "waypoint", "waypoint-in-place", "waypoint-with-ends", "adaptive", "adaptive-paper", "laplace"
+]
 NOWHERE = (np.nan, np.nan)
 
 # A fix's role: never read, the first or last of a trip that is read, another that is read, or the only one.
@@ -52,6 +54,7 @@ class Method:
     treatments: Mapping[int, Treatment]  # by role
     roles: Callable[[Points], Ints] = every_fix  # from times alone
     adaptive_noise: Callable[[Fixes, RandomSource], tuple[Floats, Floats]] | None = None  # else planar Laplace
+    shift_radii: float = 0.0  # the mean length of one further draw, which all of a trip's noisy fixes share
 
     @property
     def guaranteed(self) -> bool:
@@ -63,7 +66,7 @@ class Method:
         return planar_laplace(fixes.lat, fixes.lon, fixes.radius_m * self._radii[fixes.role], source)
 
     def noise_radii(self, trips: Points) -> Floats:
-        """What anyone who knows the method knows: each fix's mean noise in radii, infinite where it is filled in."""
+        """What anyone who knows the method knows: each fix's own noise in radii, infinite where it is filled in."""
         return self._radii[self.roles(trips)]
 
     def epsilon_per_km(self, role: int, radius_m: float) -> float:

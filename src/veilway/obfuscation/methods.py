@@ -11,7 +11,7 @@ from veilway.manifest import Manifest
 from veilway.obfuscation import placing
 from veilway.obfuscation.method import UNREAD, Fixes, Method
 from veilway.preparation.traces import steps_us
-from veilway.privacy.planar import check_radius
+from veilway.privacy.planar import check_radius, shifted_together
 from veilway.privacy.secure import SECURE, RandomSource
 from veilway.registry import Entry, Registry
 from veilway.roads.network import Network
@@ -21,6 +21,7 @@ METHODS = Registry[Method](
     "--method",
     {
         "waypoint": Entry("obfuscation.waypoint:WAYPOINT"),
+        "waypoint-in-place": Entry("obfuscation.waypoint:WAYPOINT_IN_PLACE"),
         "waypoint-with-ends": Entry("obfuscation.waypoint:WAYPOINT_WITH_ENDS"),
         "adaptive": Entry("obfuscation.adaptive:ADAPTIVE"),
         "adaptive-paper": Entry("obfuscation.adaptive:ADAPTIVE_PAPER"),
@@ -67,7 +68,8 @@ def protect(
     extra = {name: trips.extra[name][order] for name in keep}
     if trips.n_rows == 0:
         return replace(trips, extra=extra if roads is None else {**extra, "on_road": np.zeros(0, dtype=bool)})
-    radii_m = np.repeat(np.broadcast_to(np.asarray(radius_m, dtype=np.float64), trips.n_trajectories), trips.sizes)
+    radius_m = np.broadcast_to(np.asarray(radius_m, dtype=np.float64), trips.n_trajectories)
+    radii_m = np.repeat(radius_m, trips.sizes)
     role = mechanism.roles(trips)
     chosen = role != UNREAD
     read = order[chosen]
@@ -76,11 +78,15 @@ def protect(
 
     # No true position is read past this line.
     lat, lon = noisy
+    reach_m = placing.reach_m(radii_m)
+    if mechanism.shift_radii:
+        trip, mean_m = trips.row_trajectory[chosen], mechanism.shift_radii * radius_m
+        lat, lon, shift_m = shifted_together(lat, lon, trip, mean_m, source)
+        noisy, reach_m = (lat, lon), reach_m + np.repeat(shift_m, trips.sizes)  # a shift puts no road out of reach
     if route or not chosen.all():
         legs = placing.legs_of(trips.time_us, trips.offsets, chosen)
         lat, lon = placing.interpolated(*noisy, *legs)
     if roads is not None:
-        reach_m = placing.reach_m(radii_m)
         snapped = roads.snap(lat, lon, within_m=reach_m)
         lat, lon, extra["on_road"] = snapped.lat, snapped.lon, snapped.edge >= 0
         if route:

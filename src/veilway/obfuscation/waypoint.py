@@ -1,5 +1,6 @@
 """Noise on a few fixes. Noise on all of them would cost more budget, and an attacker would average it away."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,7 @@ SPACING_S = 120
 UNREAD_ENDS_S = 120
 END_RADII = 1.5
 LONE_RADII = 3.0
+SHIFT_RADII = 3.0
 
 
 def _waypoints(trips: Points, *, unread_ends_s: int) -> Ints:
@@ -42,7 +44,7 @@ def _leg_starts(time_us: Ints, offsets: Ints, spacing_us: int, unread_us: int) -
     return role
 
 
-WAYPOINT = Method(
+WAYPOINT_IN_PLACE = Method(
     description=f"A trip's first and last {UNREAD_ENDS_S} seconds are never read. Between them, one fix about every "
     f"{SPACING_S} seconds, chosen by the clock, gets planar Laplace noise: {END_RADII:g} radii for the first and the "
     f"last, and 1 radius for the others. A trip with no fix there has its middle one noised by {LONE_RADII:g} radii. "
@@ -53,6 +55,13 @@ WAYPOINT = Method(
         INNER: Treatment.planar_laplace("each other waypoint", 1.0),
         LONE: Treatment.planar_laplace("the middle fix of a trip too short for waypoints", LONE_RADII),
     },
+)
+
+# A trip's place gives its ends away, while its shape and pace show fraud. A shift hides the one and keeps the others.
+WAYPOINT = replace(
+    WAYPOINT_IN_PLACE,
+    description=f"{WAYPOINT_IN_PLACE.description} The whole trip is then shifted, by {SHIFT_RADII:g} radii on average.",
+    shift_radii=SHIFT_RADII,
 )
 
 # What Veilway 0.1.0 called waypoint. Files and detectors of that version are read as this.

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from veilway.arrays import Floats, compiled
+from veilway.arrays import Floats, Ints, compiled
 from veilway.errors import OptionError
 from veilway.geo import EARTH_RADIUS_M
 from veilway.privacy.secure import RandomSource
@@ -122,6 +122,19 @@ def planar_laplace(lat: Floats, lon: Floats, radius_m: Floats | float, source: R
     lat, lon = np.array(lat, dtype=np.float64), np.array(lon, dtype=np.float64)
     _displace_all(lat, lon, draw_lengths(len(lat), source) * radius_m, draw_bearings(len(lat), source))
     return lat, lon
+
+
+def shifted_together(
+    lat: Floats, lon: Floats, group: Ints, radius_m: Floats, source: RandomSource
+) -> tuple[Floats, Floats, Floats]:
+    """(lat, lon, each group's shift in metres): a group's positions share one draw, whose mean length is `radius_m`.
+
+    That keeps their shape, so it gives no guarantee. It is for positions that are already noisy.
+    """
+    length_m, bearing = draw_lengths(len(radius_m), source) * radius_m, draw_bearings(len(radius_m), source)
+    lat, lon = np.array(lat, dtype=np.float64), np.array(lon, dtype=np.float64)
+    _displace_all(lat, lon, length_m[group], bearing[group])
+    return lat, lon, length_m
 
 
 @compiled

@@ -25,7 +25,7 @@ def attack(evidence: Evidence[Points]) -> Outcome:
     is_read = np.isfinite(task.seen.noise_m)
     seen, spread_m = (
         np.where(is_read[:, None], task.seen.xy, guess),
-        np.where(is_read, task.seen.noise_m, deviation_m * _MEAN_MISS),
+        np.where(is_read, task.seen.whole_noise_m, task.seen.with_shift(deviation_m) * _MEAN_MISS),
     )
     for first, stop in pairwise(task.released.user_offsets):
         rows = np.unique(task.seen.ends[:, first:stop])

@@ -3,6 +3,7 @@
 A state is a square of the city that a road passes through, with a heading and a pace. Starts and ends are states too.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ _DRIVES_A_TRIP = 4
 _DRIVE_WEIGHT = 0.04  # against 1 for a trip that really took place
 _SCATTER_M = 200.0
 _READINGS = 4
+_END_CELL_M = 80.0
+_MOST_PARTS = 4  # along a side, so that a cell has no more states of ends than of moves
 
 
 class Chain(NamedTuple):
@@ -95,7 +98,12 @@ def count_chain(known: Tracks, simulated: tuple[Ints, Floats], cell_m: float, rn
     xy = np.concatenate([path[1] for path in paths])
     kind = np.concatenate([_kinds(*path[:2]) for path in paths])
     weight = np.concatenate([np.full(len(path[1]), path[2]) for path in paths])
-    names, state = np.unique(cell_keys(xy[:, 0], xy[:, 1], cell_m) * (END + 1) + kind, return_inverse=True)
+    # An end counts as found only when it is guessed closely, so ends are told apart within a large cell.
+    parts = min(math.ceil(cell_m / _END_CELL_M), _MOST_PARTS)
+    part = np.floor(xy / cell_m % 1 * parts).astype(np.int64) @ (parts, 1) * (kind >= START)
+    keys = (cell_keys(xy[:, 0], xy[:, 1], cell_m) * (END + 1) + kind) * parts**2 + part
+    names, state = np.unique(keys, return_inverse=True)
+    names //= parts**2
     visits = np.bincount(state, weight)
     moving = np.flatnonzero(kind != END)
     moves, move = np.unique(state[moving] * len(names) + state[moving + 1], return_inverse=True)

@@ -66,6 +66,7 @@ def denoised(
 def _features(seen: NoisyTracks, motion: MotionModel) -> tuple[Floats, Floats, Floats]:
     """The smoother's answer and deviation, and what else is known of each fix, in units of that deviation."""
     rough, deviation_m = smoothed(seen, motion)
+    deviation_m = seen.with_shift(deviation_m)
     rivals = [smoothed(seen, motion._replace(speed_ms=motion.speed_ms * factor))[0] for factor in (0.3, 3.0)]
     around = [seen.at(rough, seen.trip, seen.time_s + lag_s) for lag_s in _LAGS_S]
     shifts = [(xy - rough) / deviation_m[:, None] for xy in (seen.xy, *rivals, *around)]

@@ -1,7 +1,6 @@
-"""A hidden Markov model on the roads. It knows which fixes carry noise, and that noise's exact density."""
+"""A hidden Markov model on the roads. It knows which fixes carry noise, and the density of that and of the shift."""
 
 import math
-from itertools import pairwise
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from veilway.auditing.attacks.reconstruction.chain import (
     is_followed,
     steps_of,
 )
+from veilway.auditing.attacks.reconstruction.forward_backward import posterior
 from veilway.auditing.attacks.reconstruction.smoother import motion_of, smoothed
 from veilway.auditing.attacks.reconstruction.task import (
     NoisyTracks,
@@ -25,16 +25,17 @@ from veilway.auditing.attacks.reconstruction.task import (
 from veilway.auditing.attacks.reconstruction.trip_ends import is_busy, likeliest
 from veilway.auditing.evidence import Evidence, MissingEvidence
 from veilway.auditing.outcome import Outcome
+from veilway.engine.batches import in_parallel
 from veilway.motion.cells import COLUMN
 from veilway.motion.tracks import Tracks
 from veilway.tables import Points
 
-_CELLS_A_DEVIATION = 2.5
+_CELLS_A_REACH = 9
 _SEARCHED_DEVIATIONS = 3.5
-_MOST_CELLS_AWAY = 16
-_STRAY = 0.01  # the chance of a move that the chain has never seen
-_NEGLIGIBLE = 1e-6
-_END_CHOICES = 48
+_SEARCHED_SHIFTS = 2.2
+_MOST_CELLS_AWAY = 20
+_END_CHOICES = 200
+_SHIFTS = 32
 
 
 def attack(evidence: Evidence[Points]) -> Outcome:
@@ -44,7 +45,8 @@ def attack(evidence: Evidence[Points]) -> Outcome:
     shadow, rough = shadow_training_set(evidence), smoothed(task.seen, motion_of(evidence))
     known = shadow.seen.moved(*shadow.truth.T)
     ends = np.concatenate([known.xy[known.ends], rough[0][task.seen.ends]], axis=1)
-    cell_m = max(float(np.median(rough[1][np.isfinite(task.seen.noise_m)])) / _CELLS_A_DEVIATION, 30.0)
+    usual_reach_m = float(np.median(_reach_m(task.seen, rough[1])[np.isfinite(task.seen.noise_m)]))
+    cell_m = max(usual_reach_m / _CELLS_A_REACH, 30.0)
     chain = count_chain(known, drives(evidence.roads, task.plane, known, ends, evidence.rng), cell_m, evidence.rng)
     is_quiet = chain.kind >= START
     is_quiet[is_quiet] = ~is_busy(chain.xy[is_quiet], task.plane, [evidence.need_background()])
@@ -61,7 +63,7 @@ def decoded(
     """
     offsets, trip, time_s = steps_of(seen.duration_s)
     centre = seen.at(rough, trip, time_s)
-    reach_m = _SEARCHED_DEVIATIONS * seen.at(deviation_m[:, None], trip, time_s)[:, 0] + chain.cell_m
+    reach_m = seen.at(_reach_m(seen, deviation_m)[:, None], trip, time_s)[:, 0] + chain.cell_m
     reach_m = np.minimum(reach_m, _MOST_CELLS_AWAY * chain.cell_m) * is_followed(seen.duration_s)[trip]
     # A fix counts toward the nearest step, moved by as much as the smoother says that the vehicle moved in between.
     share = seen.time_s / np.maximum(seen.duration_s, 1e-6)[seen.trip]
@@ -71,17 +73,36 @@ def decoded(
     fix_offsets = np.searchsorted(step[noised], np.arange(len(trip) + 1))
 
     found, quiet = centre.copy(), centre.copy()
-    for first, stop in pairwise(offsets):
+    unit_shifts = _equally_likely_shifts(_SHIFTS if seen.shift_m.any() else 1)
+
+    def decode(index: int) -> None:
+        first, stop, shifts = *offsets[index : index + 2], (seen.shift_m[index] * unit_shifts).astype(np.float32)
         near, states = _states_near(chain, centre[first:stop], reach_m[first:stop])
-        belief = _posterior(chain, near, states, fixes, fix_offsets[first : stop + 1])
+        belief = posterior(chain, near, states, fixes, fix_offsets[first : stop + 1], shifts)
         _move_to_medians(found[first:stop], chain.xy, near, states, belief)
         for end, span in ((first, slice(0, near[1])), (stop - 1, slice(near[-2], near[-1]))):
             for guesses, weights in ((found, belief[span]), (quiet, belief[span] * is_quiet[states[span]])):
                 if weights.any():
                     best = np.argsort(weights)[-_END_CHOICES:]
                     guesses[end] = likeliest(chain.xy[states[span][best]][None], weights[best][None])[0]
+
+    list(in_parallel(decode, range(len(seen))))
     steps = Tracks(found[:, 0], found[:, 1], time_s, offsets, seen.owner, seen.departure_s)
     return rough + steps.at(found - centre, seen.trip, seen.time_s), quiet[steps.ends]
+
+
+def _reach_m(seen: NoisyTracks, deviation_m: Floats) -> Floats:
+    """How far from the smoother's answer each fix is sought."""
+    return np.asarray(np.hypot(_SEARCHED_DEVIATIONS * deviation_m, _SEARCHED_SHIFTS * seen.shift_m[seen.trip]))
+
+
+def _equally_likely_shifts(count: int) -> Floats:
+    """[x or y, shift]: points that stand for equal shares of planar Laplace noise of mean 1, on Vogel's spiral."""
+    from scipy.special import gammaincinv
+
+    length = gammaincinv(2, (np.arange(count) + 0.5) / count) / 2
+    bearing = np.arange(count) * np.pi * (3 - np.sqrt(5))
+    return np.asarray(length * np.array([np.cos(bearing), np.sin(bearing)]))
 
 
 @compiled
@@ -103,56 +124,6 @@ def _states_near(chain: Chain, centre: Floats, reach_m: Floats) -> tuple[Ints, I
                     count += 1
         offsets[step + 1] = count
     return offsets, states[:count]
-
-
-@compiled
-def _posterior(chain: Chain, near: Ints, states: Ints, fixes: Floats, fix_offsets: Ints) -> Floats:
-    """Forward and backward over one trip. `fixes` has the columns x, y and epsilon."""
-    belief, fit, scratch = np.empty(len(states)), np.zeros(len(states)), np.zeros(len(chain.kind))
-    for step in range(len(near) - 1):
-        here = range(near[step], near[step + 1])
-        for i in here:
-            s = states[i]
-            scratch[s] = _STRAY * chain.share[s]
-            for fix in range(fix_offsets[step], fix_offsets[step + 1]):
-                dx, dy = chain.xy[s, 0] - fixes[fix, 0], chain.xy[s, 1] - fixes[fix, 1]
-                fit[i] -= fixes[fix, 2] * math.sqrt(dx * dx + dy * dy)
-        for i in range(near[max(step - 1, 0)], near[step]):
-            if belief[i] > _NEGLIGIBLE:
-                for move in range(chain.offsets[states[i]], chain.offsets[states[i] + 1]):
-                    scratch[chain.successor[move]] += belief[i] * chain.chance[move]
-        best, total = -np.inf, 0.0
-        for i in here:
-            best = max(best, fit[i])
-        for i in here:
-            fit[i] = math.exp(fit[i] - best)
-            belief[i] = scratch[states[i]] * fit[i]
-            total += belief[i]
-        for i in here:
-            belief[i] /= total
-
-    # Going back, `scratch` holds each state's fit to the fixes from the next step on, and `fit` becomes the same.
-    scratch[:] = 0
-    for step in range(len(near) - 3, -1, -1):
-        here, stray = range(near[step], near[step + 1]), 1e-100
-        for i in range(near[step + 1], near[step + 2]):
-            scratch[states[i]] = fit[i]
-            stray += _STRAY * chain.share[states[i]] * fit[i]
-        total = 0.0
-        for i in here:
-            onward = stray
-            if belief[i] > _NEGLIGIBLE:
-                for move in range(chain.offsets[states[i]], chain.offsets[states[i] + 1]):
-                    onward += chain.chance[move] * scratch[chain.successor[move]]
-            belief[i] *= onward
-            fit[i] *= onward
-            total += belief[i]
-        for i in here:
-            belief[i] /= total
-            fit[i] /= total
-        for i in range(near[step + 1], near[step + 2]):
-            scratch[states[i]] = 0
-    return belief
 
 
 @compiled

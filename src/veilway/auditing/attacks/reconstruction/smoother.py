@@ -6,6 +6,7 @@ import numpy as np
 
 from veilway.arrays import Floats
 from veilway.auditing.attacks.reconstruction.task import (
+    LAPLACE_VARIANCE,
     NoisyTracks,
     ShadowTrainingSet,
     outcome_of,
@@ -39,7 +40,7 @@ def _fitted(shadow: ShadowTrainingSet) -> MotionModel:
     trips = np.searchsorted(seen.first, _FITTED_ROWS)
     rows = seen.offsets[trips]
     columns = {name: getattr(seen, name)[:rows] for name in ("x", "y", "time_s", "noise_m")}
-    few = replace(seen, offsets=seen.offsets[: trips + 1], **columns)
+    few = replace(seen, offsets=seen.offsets[: trips + 1], shift_m=seen.shift_m[:trips], **columns)
     choices = [
         MotionModel(speed, memory) for speed in np.geomspace(1.5, 24, 9) for memory in (30.0, 100.0, 300.0, 1000.0)
     ]
@@ -47,11 +48,11 @@ def _fitted(shadow: ShadowTrainingSet) -> MotionModel:
 
 
 def smoothed(seen: NoisyTracks, motion: MotionModel) -> tuple[Floats, Floats]:
-    """Each fix's likely position, and its standard deviation along an axis.
+    """Each fix's likely position, and its standard deviation along an axis if the trip were not shifted.
 
     Laplace noise is a mixture of Gaussians. Reweighting by residual uses that, and trusts a far-flung fix less.
     """
-    path, variance, _ = kalman_smooth(seen, 0.75 * seen.noise_m**2, motion)
+    path, variance, _ = kalman_smooth(seen, LAPLACE_VARIANCE * seen.noise_m**2, motion)
     for _ in range(_REWEIGHTINGS):
         residual_m = np.sqrt((seen.x - path.x) ** 2 + (seen.y - path.y) ** 2 + variance)
         path, variance, _ = kalman_smooth(seen, residual_m * seen.noise_m / 2, motion)

@@ -1,6 +1,6 @@
 """What the reconstruction attacks share: the trips to recover, trips to learn from, and the scoring."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from veilway.auditing.sampling import sample_indices
 from veilway.geo import Plane, distance_m
 from veilway.manifest import Manifest, ObfuscationSettings
 from veilway.motion.tracks import Tracks
+from veilway.obfuscation.method import Method
 from veilway.obfuscation.methods import METHODS, method_of, protect
 from veilway.privacy.secure import RandomSource
 from veilway.tables import Points
@@ -21,6 +22,7 @@ from veilway.tables import Points
 MOST_TARGETS = 2000
 MOST_SHADOW_TRIPS = 6000
 MOST_ROWS = 250_000
+LAPLACE_VARIANCE = 0.75  # along an axis, of planar Laplace noise whose mean length is 1
 _SHOWN = 6
 
 
@@ -28,11 +30,24 @@ _SHOWN = 6
 class NoisyTracks(Tracks):
     """Trips as an attacker who knows the method sees them."""
 
-    noise_m: Floats  # each fix's mean noise; infinite where the method filled it in
+    noise_m: Floats  # the mean of each fix's own noise; infinite where the method filled it in
+    shift_m: Floats  # the mean of the noise that each trip's fixes share
 
     @classmethod
-    def with_noise(cls, tracks: Tracks, noise_m: Floats) -> Self:
-        return cls(tracks.x, tracks.y, tracks.time_s, tracks.offsets, tracks.owner, tracks.departure_s, noise_m)
+    def under(cls, method: Method, trips: Points, plane: Plane, radius_m: Floats) -> Self:
+        noise_m = method.noise_radii(trips) * radius_m[trips.row_trajectory]
+        tracks = Tracks.of(trips, plane)
+        columns = {field.name: getattr(tracks, field.name) for field in fields(tracks)}
+        return cls(**columns, noise_m=noise_m, shift_m=method.shift_radii * radius_m)
+
+    def with_shift(self, deviation_m: Floats) -> Floats:
+        """Each fix's standard deviation along an axis, from what it would be if the trip's shift were known."""
+        return np.sqrt(deviation_m**2 + LAPLACE_VARIANCE * self.shift_m[self.trip] ** 2)
+
+    @property
+    def whole_noise_m(self) -> Floats:
+        """About how far each noised fix is moved on average."""
+        return np.hypot(self.noise_m, self.shift_m[self.trip])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -69,7 +84,6 @@ def _shadow_training_set(evidence: Evidence[Points]) -> ShadowTrainingSet:
     task, mechanism, known = task_of(evidence), METHODS[_method(evidence.manifest)], evidence.need_background()
     known = known.take(_sample(known, evidence.rng.permutation(known.n_trajectories), MOST_SHADOW_TRIPS))
     radius_m = evidence.rng.choice(task.radius_m, known.n_trajectories)
-    noise_m = mechanism.noise_radii(known) * radius_m[known.row_trajectory]
     settings = evidence.manifest.obfuscation or ObfuscationSettings(radius_m=None)
     roads = evidence.roads if settings.snapped else None
     noisy = protect(
@@ -80,7 +94,7 @@ def _shadow_training_set(evidence: Evidence[Points]) -> ShadowTrainingSet:
         route=settings.routed and roads is not None,
         source=RandomSource(evidence.rng.bytes),  # an attacker's practice protects nobody, so it may repeat
     )
-    seen = NoisyTracks.with_noise(Tracks.of(noisy, task.plane), noise_m)
+    seen = NoisyTracks.under(mechanism, noisy, task.plane, radius_m)
     truth = Tracks.of(known, task.plane).xy
     is_quiet = ~is_busy(truth[seen.ends.ravel()], task.plane, [evidence.need_background()]).reshape(2, -1)
     return ShadowTrainingSet(seen, truth, is_quiet)
@@ -108,13 +122,13 @@ def _task(evidence: Evidence[Points]) -> Task:
     chosen = _sample(released, order, MOST_TARGETS)
     released, source, person = released.take(chosen), key.trajectory[chosen], key.person[chosen]
     real = replace(evidence.real, owner=np.zeros_like(evidence.real.owner)).take(source)
-    plane, radii = Plane.around(released.lat, released.lon), mechanism.noise_radii(released)
-    seen = NoisyTracks.with_noise(Tracks.of(released, plane), radii)
+    plane = Plane.around(released.lat, released.lon)
+    seen = NoisyTracks.under(mechanism, released, plane, np.ones(released.n_trajectories))
     truth = _aligned(Tracks.of(real, plane), seen)
 
     # The attacker is told the radius. Where no manifest gives it, or gives too large a one, it is measured.
-    noised = np.isfinite(radii)
-    moved_m = np.linalg.norm(seen.xy - truth, axis=1)[noised] / radii[noised]
+    noised = np.isfinite(seen.noise_m)
+    moved_m = np.linalg.norm(seen.xy - truth, axis=1)[noised] / seen.whole_noise_m[noised]
     driver = np.unique(person, return_inverse=True)[1]
     row_driver = driver[seen.trip[noised]]
     radius_m = (np.bincount(row_driver, moved_m) / np.bincount(row_driver))[driver]
@@ -125,7 +139,7 @@ def _task(evidence: Evidence[Points]) -> Task:
     return Task(
         plane=plane,
         released=released,
-        seen=replace(seen, noise_m=radii * radius_m[seen.trip]),
+        seen=NoisyTracks.under(mechanism, released, plane, radius_m),
         radius_m=radius_m,
         truth=truth,
         is_quiet=_is_quiet(evidence, plane, truth[seen.ends]),
