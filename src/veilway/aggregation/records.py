@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from veilway.aggregation.request import ENDS, MEASURES, TableRequest
 from veilway.arrays import Bools, Floats, Ints, groups_of, run_offsets
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from veilway.roads.network import Network
 
 _KMH = 3.6
+_FIXES_AT_ONCE = 100_000  # a fix a minute may stand for several edges, each with a dozen working values
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -182,22 +184,27 @@ def _passages(trips: Points, request: TableRequest, roads: "Network") -> Records
     """Each run of a trip along one directed road of the map."""
     from veilway.roads.matching import match  # loads Numba
 
-    matches = match(roads, trips)
-    road = road_of_edge(roads)[matches.edges]
-    runs = run_offsets(matches.trip, road, np.cumsum(matches.resumes))
-    run, first = groups_of(runs), runs[:-1]
-    metres = np.bincount(run, matches.driven_m, len(first)).astype(float)
-    seconds = (matches.leave_us[runs[1:] - 1] - matches.enter_us[first]) / MICROSECONDS
-    first, metres, seconds = first[metres > 0], metres[metres > 0], seconds[metres > 0]
-    trip_row = trips.offsets[matches.trip[first]]
-    day, second = np.divmod(matches.enter_us[first] // MICROSECONDS + trips.utc_offset_s[trip_row], DAY_S)
-    corner = roads.offsets[matches.edges[first]]
+    road_of = road_of_edge(roads).astype(np.int32)
+
+    def runs_of(some: Ints) -> tuple[NDArray[Any], ...]:
+        matches = match(roads, trips.take(some))
+        runs = run_offsets(matches.trip, road_of[matches.edges], np.cumsum(matches.resumes))
+        metres = np.bincount(groups_of(runs), matches.driven_m, len(runs) - 1).astype(float)
+        first, last = runs[:-1][metres > 0], runs[1:][metres > 0] - 1
+        trip, enter_us = some[matches.trip[first]], matches.enter_us[first]
+        day, second = np.divmod(enter_us // MICROSECONDS + trips.utc_offset_s[trips.offsets[trip]], DAY_S)
+        whole = (one.astype(np.int32) for one in (trip, matches.edges[first], day, second // 3600))
+        return *whole, metres[metres > 0], (matches.leave_us[last] - enter_us) / MICROSECONDS
+
+    parts = np.array_split(np.arange(trips.n_trajectories), trips.n_rows // _FIXES_AT_ONCE + 1)
+    trip, edge, day, hour, metres, seconds = map(np.concatenate, zip(*map(runs_of, parts), strict=True))
+    corner, trip_row = roads.offsets[:-1], trips.offsets[trip]
     return Records(
-        unit=trips.owner[matches.trip[first]],
+        unit=trips.owner[trip],
         day=day,
-        hour=second // 3600,
-        codes={"road": road[first]},
-        positions={"road": (roads.lat[corner], roads.lon[corner])},
+        hour=hour,
+        codes={"road": road_of[edge]},
+        positions={"road": (roads.lat[corner][edge], roads.lon[corner][edge])},
         **_columns(request, _measures(seconds, metres), _row_texts(trips, request, trip_row)),
     )
 

@@ -78,7 +78,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run one command. Exit status: 0 done, 2 bad input or usage, 3 the audit failed."""
+    """Run one command. Exit status: 0 done, 2 bad input or usage, 3 the audit failed, 130 interrupted."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as `command` does, for a BLAS that loads after it has begun
     stopping = stopping_promptly() if arguments is None else nullcontext()  # a caller's process is not ours to end
     arguments = sys.argv[1:] if arguments is None else arguments
@@ -93,6 +93,8 @@ def main(arguments: list[str] | None = None) -> None:
         _stop(f"{error}.")
     except MemoryError:
         _stop("This machine ran out of memory.")
+    except KeyboardInterrupt:  # while the libraries load; after that, Typer gives the same status
+        sys.exit(130)
 
 
 def _stop(message: str) -> NoReturn:
