@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
@@ -55,6 +56,16 @@ def of_call(work):
     result = work()
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _BYTES_A_UNIT / 1e6
     return result, Cost(time.perf_counter() - wall_s, time.process_time() - cpu_s, peak_mb)
+
+
+@contextmanager
+def busy_cores():
+    """One process for each core that does nothing but run."""
+    with ExitStack() as running:
+        for _ in range(os.cpu_count()):
+            process = running.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
+            running.callback(process.kill)
+        yield
 
 
 def median(costs):

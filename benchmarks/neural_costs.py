@@ -1,9 +1,6 @@
 """What the networks cost at their default settings, on Foursquare's weeks. Run it on an otherwise idle machine."""
 
-import multiprocessing
-import os
 import time
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -57,31 +54,7 @@ def categories(train: Weeks, test: Weeks, seed: int) -> str:
     )
 
 
-def _spin() -> None:
-    while True:
-        pass
-
-
-def share(train: Weeks, test: Weeks, seed: int) -> str:
-    """How much longer a short training takes beside one busy process for each core."""
-
-    def seconds() -> float:
-        start = time.perf_counter()
-        Trajgan.fit(train, TrajganOptions(epochs=3), seed=seed)
-        return time.perf_counter() - start
-
-    Trajgan.fit(test, TrajganOptions(epochs=1))  # loads what PyTorch loads late
-    alone = seconds()
-    with ExitStack() as running:
-        for _ in range(os.cpu_count()):
-            process = multiprocessing.Process(target=_spin, daemon=True)
-            process.start()
-            running.callback(process.terminate)
-        beside = seconds()
-    return f"{alone:.1f} s alone, {beside:.1f} s beside {os.cpu_count()} busy processes: {beside / alone:.1f} times"
-
-
-CHECKS = {check.__name__: check for check in (step, trajgan, marc, categories, share)}
+CHECKS = {check.__name__: check for check in (step, trajgan, marc, categories)}
 
 
 def main(data: Data, check: Literal[*CHECKS], seeds: Runs = 1, geolife: GeoLife = None):

@@ -13,7 +13,7 @@ from typing import Annotated
 from typer import Option
 
 from benchmarks.arguments import Data, some_of
-from benchmarks.cost import COST, Cost, Failed, apart, median
+from benchmarks.cost import COST, Cost, Failed, apart, busy_cores, median
 from benchmarks.printing import print_table
 from benchmarks.timings import jobs, races
 from benchmarks.timings.commands import GIANT, LARGE, SMALL, Workshop
@@ -105,7 +105,20 @@ def real(run):
     )
 
 
-SECTIONS = {section.__name__: section for section in (startup, peers, first, commands, million, real, neural)}
+def shared(run):
+    def cells(job):
+        size = SMALL if job in jobs.NEURAL else LARGE
+        run.workshop.command(job, SMALL)  # compiles
+        alone = run.workshop.command(job, size)
+        with busy_cores():
+            beside = run.workshop.command(job, size)
+        return [f"{alone.wall_s:.1f}", f"{beside.wall_s:.1f}", f"{beside.wall_s / alone.wall_s:.1f}"]
+
+    listed = jobs.CORE + (jobs.NEURAL if find_spec("torch") else ())
+    run.table("Beside one busy process for each core", ["alone: wall s", "beside: wall s", "times"], listed, cells)
+
+
+SECTIONS = {section.__name__: section for section in (startup, peers, first, commands, million, real, neural, shared)}
 
 
 def main(
