@@ -166,8 +166,9 @@ def hand_off(data: Data, runs: Runs = 5):
     service = copy(city)
     for seed in range(runs):
         service.train = veilway.synthesize(city.train, roads=city.roads, unit="trip", seed=seed)
-        for name, where in (("real", city), ("synthetic", service)):
-            model = where.model(seed, **options)
+        sample = {"calibrate": veilway.obfuscate(city.train, roads=city.roads)}
+        for name, where, more in (("real", city, {}), ("synthetic", service, {}), ("calibrated", service, sample)):
+            model = where.model(seed, **options, **more)
             for draw in range(4 * seed, 4 * seed + 4):
                 performance = city.evaluate(model, draw, **options).models[0]
                 rows.append(figures(performance, trained_on=name, length_in_range=coverage(city, model, draw)))

@@ -226,8 +226,11 @@ def test_the_hand_off_from_operator_to_service_and_back(cli, labelled, tmp_path,
     for command in (
         "synthesize past.csv --roads roads.csv --unit trip -o synthetic.csv",
         "obfuscate today.csv --roads roads.csv --radius 100 -o noisy.csv --key key.csv",
-        # The service reads the two shared files and the map, and nothing else.
-        "detect train synthetic.csv --roads roads.csv --protection waypoint --radius 100 -o service.model --seed 0",
+        "obfuscate past.csv --roads roads.csv --radius 100 -o sample.csv",
+        # The service reads the shared files and the map, and nothing else.
+        "detect train synthetic.csv --roads roads.csv --protection waypoint --radius 100 --calibrate sample.csv "
+        "--false-alarm-rate 0.04 -o service.model --seed 0",
+        "detect score sample.csv --model service.model -o ordinary.csv",
         "detect score noisy.csv --model service.model -o scores.csv",
         "detect score scores.csv --key key.csv -o joined.csv",
         "detect score noisy.csv --model service.model --key key.csv -o direct.csv --html top.html",
@@ -237,6 +240,8 @@ def test_the_hand_off_from_operator_to_service_and_back(cli, labelled, tmp_path,
         pl.read_csv(name, schema_overrides={"trajectory": pl.String}) for name in ("joined.csv", "direct.csv")
     )
     assert joined.sort("trajectory").equals(direct.sort("trajectory"))
+    ordinary = pl.read_csv("ordinary.csv").drop_nulls("score")
+    assert ordinary["flagged"].sum() == pytest.approx(0.04 * ordinary.height, abs=2)
     assert joined.height == 400 and (joined["user"] == "driver " + joined["trajectory"].str.slice(2)).all()
     assert f"1. Trip {joined['trajectory'][0]}<" in (tmp_path / "top.html").read_text()
     found = with_truth(joined.drop_nulls("score").with_columns(pl.col("trajectory").str.slice(2)), labelled)
@@ -247,6 +252,17 @@ def test_the_hand_off_from_operator_to_service_and_back(cli, labelled, tmp_path,
     assert "Without --model" in cli("detect", "score", "noisy.csv", "--key", "key.csv", "-o", "no.csv").err
     assert "needs --model" in cli("detect", "score", "noisy.csv", "-o", "no.csv").err
     assert not (tmp_path / "no.csv").exists()
+
+
+def test_calibration_needs_ordinary_trips_under_the_same_protection(past, monkeypatch):
+    monkeypatch.setattr("veilway.api.detect.TrainingSettings", partial(TrainingSettings, examples=1, hubs=50))
+    real = simulate_trips(trips=30, seed=7)
+    with pytest.raises(veilway.InputError, match="no manifest that shows a protection"):
+        veilway.detect_train(past, protection="laplace", calibrate=real)
+    with pytest.raises(veilway.OptionError, match="--protection waypoint --radius 300"):
+        veilway.detect_train(past, protection="laplace", calibrate=veilway.obfuscate(real))
+    with pytest.raises(veilway.TooLittleDataError, match="No trip of --calibrate"):
+        veilway.detect_train(past, calibrate=real.to_frame().with_columns(kind=pl.lit("detour")))
 
 
 def test_the_cnn_learns_and_survives_its_file(past, labelled, plain, tmp_path, monkeypatch):

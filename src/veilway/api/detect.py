@@ -18,6 +18,7 @@ from veilway.detection.detector import MODEL_KINDS, Detector
 from veilway.detection.evaluation import Performance, compare
 from veilway.detection.inputs import (
     Radius,
+    calibration_trips,
     check_manifest,
     doubt_about,
     kinds_of,
@@ -31,10 +32,10 @@ from veilway.detection.labelling import labelled_trips
 from veilway.detection.protection import NONE
 from veilway.detection.rejoining import read_scores, rejoined
 from veilway.detection.simulation import NORMAL, generators_of, kind_counts
-from veilway.detection.training import TrainingSettings, train
+from veilway.detection.training import TrainingSettings, calibrated_on, train
 from veilway.engine.batches import Batches, in_memory
 from veilway.errors import OptionError
-from veilway.io.artefacts.companions import find_manifest, read_key
+from veilway.io.artefacts.companions import find_manifest, manifest_with, read_key
 from veilway.io.artefacts.models import read_model, write_model
 from veilway.io.atomic import Drafts, check_outputs
 from veilway.io.tables.read_batches import open_batches
@@ -122,6 +123,9 @@ def detect_train(
     route: Annotated[bool, Option("Scored trips will have been obfuscated with --route.")] = False,
     generators: Generators = "all",
     false_alarm_rate: Annotated[float, Option("The share of normal trips to flag.")] = 0.01,
+    calibrate: Annotated[
+        Data | None, Option("Set the threshold on these ordinary trips, protected as scored ones are.", metavar="FILE")
+    ] = None,
     seed: Seed = None,
     device: Device = "cpu",
     force: Force = False,
@@ -131,7 +135,7 @@ def detect_train(
 
     Anomalies are simulated; trips that a `kind` column calls detour or speeding are learnt from too. `radius` is one
     radius in metres, or the least and the most in a fleet whose drivers choose their own. `method` is "boosted", or
-    "cnn" for the paper's network.
+    "cnn" for the paper's network. With synthetic `data`, give real obfuscated trips as `calibrate`.
     """
     METHODS[method].check_device(device)
     check_false_alarm_rate(false_alarm_rate)
@@ -142,15 +146,18 @@ def detect_train(
         false_alarm_rate=false_alarm_rate,
         device=device,
     )
-    check_outputs([output], inputs=[data, roads], force=force)
+    check_outputs([output], inputs=[data, roads, calibrate, find_manifest(calibrate)], force=force)
     refuse_obfuscated(data, "Train on real or synthetic trips, and name the protection with --protection and --radius.")
+    ordinary = None if calibrate is None else calibration_trips(calibrate, settings.protection, reading)
     network = None if roads is None else read_roads(roads)
     trips = read_trips(data, **reading)
     training = train(trips, settings, kinds=np.maximum(kinds_of(trips), NORMAL), roads=network, seed=seed)
+    detector = training.detector if ordinary is None else calibrated_on(training.detector, ordinary)
     if output is not None:
-        write_model(training.detector.to_file(), output, private=True)
+        write_model(detector.to_file(), output, private=True)
     return DetectionModel(
-        detector=training.detector,
+        detector=detector,
+        is_calibrated_on_synthetic=ordinary is None and bool(manifest_with(data).synthetic),
         trips=training.trips,
         labelled=training.labelled,
         held_out=Performance.of(method, training.held_out_scores, training.held_out_kinds),

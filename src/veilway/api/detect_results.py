@@ -46,6 +46,7 @@ class DetectionModel(Result):
     trips: int
     labelled: int  # anomalies among the trips
     held_out: Performance = field(repr=False)
+    is_calibrated_on_synthetic: bool
     output: PathLike | None
 
     def summary(self) -> str:
@@ -58,8 +59,13 @@ class DetectionModel(Result):
         ]
         if (checked := len(detector.calibration.normal_scores)) * detector.false_alarm_rate < 1:
             lines.append(
-                f"{checked} held-out normal trips are too few to set a false-alarm rate of "
+                f"{checked} normal trips are too few to set a false-alarm rate of "
                 f"{_percent(detector.false_alarm_rate)}: expect about {1 / (checked + 1):.1%}."
+            )
+        if self.is_calibrated_on_synthetic:
+            lines.append(
+                "The threshold was set on synthetic trips, so real ones will raise more false alarms. "
+                "Give a file of real ones, obfuscated as they will be scored, as --calibrate."
             )
         if self.output is not None:
             lines.append(f"Wrote {self.output}. It holds where and how fast the trips went, so keep it private.")

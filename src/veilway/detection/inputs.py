@@ -9,7 +9,7 @@ import polars as pl
 from veilway.arrays import Ints
 from veilway.detection.detector import Detector
 from veilway.detection.protection import NONE, UNPROTECTED, Protection
-from veilway.detection.simulation import KINDS
+from veilway.detection.simulation import KINDS, NORMAL
 from veilway.errors import InputError, OptionError
 from veilway.io.artefacts.companions import find_manifest, manifest_with, read_distinct, read_key
 from veilway.manifest import Manifest
@@ -84,6 +84,19 @@ def read_trips(data: Data, **reading: Unpack[ReadOptions]) -> Points:
     if not trips.n_rows:
         raise empty_input_error("trip")
     return trips
+
+
+def calibration_trips(data: Data, protection: Protection, reading: ReadOptions) -> Points:
+    """The trips of --calibrate, less labelled anomalies. Obfuscated ones are read as Veilway wrote them."""
+    if (manifest := obfuscation_of(data)) is not None:
+        protection.check_covers(manifest)
+    elif protection.method != NONE:
+        raise InputError(
+            "--calibrate needs trips as they will be scored, and these have no manifest that shows a protection. "
+            "Give a file from `veilway obfuscate`, with its manifest beside it."
+        )
+    trips = read_trips(data, **(reading if manifest is None else {}))
+    return trips.keep_trajectories(kinds_of(trips) <= NORMAL)
 
 
 def kinds_of(trips: Points) -> Ints:

@@ -65,8 +65,8 @@ class Protection:
             needed = Protection(method, radius_m, radius_m, routed).options()
         if not (fits and method == self.method and routed == self.routed):
             raise OptionError(
-                f"The trips' manifest shows a protection that this model, made with {self.options()}, was not trained "
-                f"for. Train one with: veilway detect train TRIPS {needed}"
+                f"The trips' manifest shows another protection than the model's, `{self.options()}`. "
+                f"Train one with `veilway detect train TRIPS {needed}`"
                 + (" (the least and the most of the drivers' radii, in metres)." if radius_m is None else "")
             )
 

@@ -131,11 +131,20 @@ def train(
     )
     if spare.n_trajectories:
         log.info(f"Setting the threshold on {spare.n_trajectories:,} more of them.")
-        scores = score(detector, protected(spare)[0])["score"].drop_nulls()
-        normal_scores = np.sort(np.concatenate([calibration.normal_scores, scores]))
-        detector = replace(detector, calibration=replace(calibration, normal_scores=normal_scores))
+        detector = calibrated_on(detector, protected(spare)[0], beside=calibration.normal_scores)
     labelled = int((kinds != NORMAL).sum())
     return Training(detector, len(kinds), labelled, calibration.scores(log_odds)[0], examples.kinds[checks])
+
+
+def calibrated_on(detector: Detector, ordinary: Points, *, beside: Floats | tuple[()] = ()) -> Detector:
+    """The detector with its threshold set on protected normal trips, and on the scores `beside` theirs."""
+    scores = np.sort(np.concatenate([beside, score(detector, ordinary)["score"].drop_nulls()]))
+    if len(scores) == 0:
+        raise TooLittleDataError(
+            "No trip of --calibrate can be scored: all are labelled anomalies, too short, or outside the training "
+            "trips' area. Give ordinary trips of the same city."
+        )
+    return replace(detector, calibration=replace(detector.calibration, normal_scores=scores))
 
 
 class _SharedGeometry:
