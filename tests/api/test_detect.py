@@ -261,7 +261,7 @@ def test_calibration_needs_ordinary_trips_under_the_same_protection(past, monkey
         veilway.detect_train(past, protection="laplace", calibrate=real)
     with pytest.raises(veilway.OptionError, match="--protection waypoint --radius 300"):
         veilway.detect_train(past, protection="laplace", calibrate=veilway.obfuscate(real))
-    with pytest.raises(veilway.TooLittleDataError, match="No trip of --calibrate"):
+    with pytest.raises(veilway.TooLittleDataError, match="No trip of calibrate can be scored"):
         veilway.detect_train(past, calibrate=real.to_frame().with_columns(kind=pl.lit("detour")))
 
 
