@@ -67,11 +67,11 @@ def test_trips_at_a_third_of_the_real_speed_train_a_worse_detector(pool):
 @pytest.mark.parametrize(
     ("model", "manifest", "advice"),
     [
-        (Protection(), {"method": "laplace", "radius_m": 100}, "--protection laplace --radius 100$"),
+        (Protection(), {"method": "laplace", "radius_m": 100}, "--protection laplace --radius 100`"),
         (Protection("laplace", 100, 100), {"method": "waypoint", "radius_m": 100}, "--protection waypoint"),
-        (Protection("laplace", 100, 300), {"method": "laplace", "radius_m": 1000}, "--radius 1000$"),
+        (Protection("laplace", 100, 300), {"method": "laplace", "radius_m": 1000}, "--radius 1000`"),
         (Protection("laplace", 100, 100), {"method": "laplace", "radius_m": None}, "--radius LEAST,MOST"),
-        (Protection("waypoint", 100, 100), {"method": "waypoint", "radius_m": 100, "routed": True}, "--route$"),
+        (Protection("waypoint", 100, 100), {"method": "waypoint", "radius_m": 100, "routed": True}, "--route`"),
     ],
 )
 def test_another_protection_is_refused_with_the_right_options(model, manifest, advice):
