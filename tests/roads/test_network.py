@@ -121,5 +121,5 @@ def test_porto_snaps_like_shapely(shared, source):
 @pytest.mark.parametrize("plane", [PLANE, Plane(78.2, 15.6), Plane(-16.8, 179.998)])
 def test_off_the_map_is_exactly_out_of_reach(plane):
     x, y = np.random.default_rng(0).uniform(-500, 500, (2, 20_000))
-    is_off = roads_of([(-900, 0), (900, 0)], plane=plane).is_off_map(*plane.to_degrees(x, y), 250)
-    assert np.array_equal(is_off, np.abs(y) > 250)
+    is_off = roads_of([(-900, 0), (900, 0)], plane=plane).is_off_map(*plane.to_degrees(x, y))
+    assert np.array_equal(is_off, np.abs(y) > 200)

@@ -138,9 +138,9 @@ class Network:
             return Snapped(*self.tree.nearest(lat, lon, within_m, ANY_ROAD, np.empty(0, np.int64)))
         return Snapped(*self.tree.nearest(lat, lon, within_m, part, self.part))
 
-    def is_off_map(self, lat: Floats, lon: Floats, within_m: float = OFF_MAP_M) -> Bools:
-        """Whether no road lies within reach."""
-        return self.tree.out_of_reach(lat, lon, within_m)
+    def is_off_map(self, lat: Floats, lon: Floats) -> Bools:
+        """Whether no road lies within `OFF_MAP_M`."""
+        return self.tree.out_of_reach(lat, lon, OFF_MAP_M)
 
     def snap_together(self, lat: Floats, lon: Floats, offsets: Ints, *, within_m: Floats | float = np.inf) -> Snapped:
         """Each group of points on one part, so that routes join them: the part with the least total distance.

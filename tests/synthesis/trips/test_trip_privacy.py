@@ -75,6 +75,12 @@ def test_totals_are_the_same_in_any_batches(unit, exact_totals):
     )
 
 
+def test_traffic_is_measured_in_parts_that_keep_each_person_whole(exact_totals, monkeypatch):
+    whole = exact_totals(others(), "person")
+    monkeypatch.setattr("veilway.synthesis.trips.traffic._ROWS_A_PART", 50)
+    np.testing.assert_equal(exact_totals(others(), "person"), whole)
+
+
 def test_the_model_depends_on_the_data_through_the_noisy_answers_alone():
     ledger, model = original("trip")
     unrelated = city_trips(40, interval_s=60, seed=1)

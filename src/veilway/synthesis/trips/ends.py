@@ -11,9 +11,9 @@ from veilway.estimation.fitting import sums_by
 from veilway.estimation.tiles import Tiles
 from veilway.geo import Area
 from veilway.places.places import Places
+from veilway.roads import OFF_MAP_M
 from veilway.roads.network import SOME_PART, Network, Positions, Snapped
 from veilway.synthesis.demand.model import DemandModel, positions_in
-from veilway.synthesis.trips.streets import REACH_M
 
 _SPACING_M, _MOST_POINTS = 25.0, 1024  # of a site's points
 _KERB_M = 40.0  # a point counts less the farther it is from a road, so a road's chance goes with its length
@@ -64,7 +64,7 @@ class Kerbs:
 
     @cached_property
     def is_near(self) -> Bools:
-        return self.nearest.distance_m <= REACH_M
+        return self.nearest.distance_m <= OFF_MAP_M
 
     @cached_property
     def _nearness(self) -> Floats:
@@ -102,7 +102,7 @@ class Kerbs:
         # Ends in two parts of the map share the part that is nearest to both.
         torn = np.repeat(roads.part[at.edge[::2]] != roads.part[at.edge[1::2]], 2)
         joined = roads.snap_together(lat[torn], lon[torn], 2 * np.arange(torn.sum() // 2 + 1))
-        at.edge[torn], at.along_m[torn], on_road[torn] = joined.edge, joined.along_m, joined.distance_m <= REACH_M
+        at.edge[torn], at.along_m[torn], on_road[torn] = joined.edge, joined.along_m, joined.distance_m <= OFF_MAP_M
         if self.spacing_m is not None:
             lat[on_road], lon[on_road] = roads.locate(at.take(on_road))
         return Ends(at, lat, lon, on_road)

@@ -16,6 +16,7 @@ from veilway.errors import TooLittleDataError
 from veilway.estimation.survey import Entries, Measurement, Query, Survey
 from veilway.geo import Area
 from veilway.progress import log
+from veilway.roads import OFF_MAP_M
 from veilway.roads.network import ROAD_CLASSES, Network
 from veilway.synthesis.demand.fit import region_of
 from veilway.synthesis.demand.model import DemandModel
@@ -25,7 +26,7 @@ from veilway.synthesis.trips.guide import measure_guide
 from veilway.synthesis.trips.model import TripsModel
 from veilway.synthesis.trips.pilot import Pilot, uncalibrated
 from veilway.synthesis.trips.shapes import INTERVALS_S, TRAITS, edges_for, interval_votes, slowness, trait
-from veilway.synthesis.trips.streets import REACH_M, as_tracks, box_around
+from veilway.synthesis.trips.streets import as_tracks, box_around
 from veilway.synthesis.trips.traffic import Counted, Grid, Pieces, Steps, Table, tiles_for
 from veilway.tables import Points, TripTable
 
@@ -121,7 +122,7 @@ def _measure_end_classes(survey: Survey[Counted], roads: Network) -> Measurement
 
     def classes(batch: Counted) -> _EndClasses:
         ends = TripTable.of(batch.trips)
-        edge = roads.snap(ends.lat, ends.lon, within_m=REACH_M).edge
+        edge = roads.snap(ends.lat, ends.lon, within_m=OFF_MAP_M).edge
         return _EndClasses(
             batch.unit(ends.row_trajectory), np.where(edge < 0, len(ROAD_CLASSES), roads.road_class[edge])
         )
@@ -132,7 +133,7 @@ def _measure_end_classes(survey: Survey[Counted], roads: Network) -> Measurement
     (*on_map, off_map), sigma = measured.values, measured.sigma
     if max(on_map) < 3.5 * sigma and off_map > max(0.7 * survey.total, 3.5 * sigma):
         raise TooLittleDataError(
-            f"By a noisy count, hardly any trip starts or ends within {REACH_M:g} m of a road. Check that the map "
+            f"By a noisy count, hardly any trip starts or ends within {OFF_MAP_M:g} m of a road. Check that the map "
             "covers the trips, or use --into trip-table, which needs none."
         )
     return measured

@@ -9,9 +9,9 @@ from veilway.estimation.tiles import Tiles
 from veilway.geo import Area
 from veilway.motion.cells import cell_keys
 from veilway.motion.tracks import Tracks
+from veilway.roads import OFF_MAP_M
 from veilway.roads.network import ROAD_CLASSES, Network
 
-REACH_M = 250.0  # a place farther than this from every road is off the map
 # Speeds in traffic, stops included. Only their ratios matter, and only until the noisy answers say otherwise.
 _USUAL_KMH = {"motorway": 60, "trunk": 45, "primary": 32, "secondary": 29, "tertiary": 25, "unclassified": 21}
 _USUAL_KMH |= {"residential": 18, "living_street": 12, "service": 12}
@@ -57,7 +57,7 @@ def within(roads: Network, area: Area | None) -> Network:
 
 def box_around(roads: Network) -> Area:
     x, y = roads.plane.to_metres(roads.lat, roads.lon)
-    margin_m = np.array([-REACH_M, REACH_M])
+    margin_m = np.array([-OFF_MAP_M, OFF_MAP_M])
     (south, north), (west, east) = roads.plane.to_degrees(
         *(np.array([one.min(), one.max()]) + margin_m for one in (x, y))
     )

@@ -18,6 +18,7 @@ from veilway.period import Dates
 from veilway.preparation.pipeline import trips_of
 from veilway.privacy.relabel import relabel
 from veilway.progress import log
+from veilway.roads import OFF_MAP_M
 from veilway.roads.network import Network, read_roads
 from veilway.synthesis.demand.records import in_scope
 from veilway.synthesis.demand.synthesizer import DemandSynthesizer
@@ -28,7 +29,7 @@ from veilway.synthesis.trips.fit import fit_trips
 from veilway.synthesis.trips.migration import FIRST_KIND, migrated
 from veilway.synthesis.trips.model import CLASSES, TripsModel
 from veilway.synthesis.trips.scope import scope_of
-from veilway.synthesis.trips.streets import REACH_M, within
+from veilway.synthesis.trips.streets import within
 from veilway.tables import Points, TripTable
 
 _LONGEST_INTERVAL_S = 3600
@@ -66,7 +67,7 @@ class PrivateTrips(DemandSynthesizer):
         if off_fixes:
             log.info(
                 f"Private: {off_fixes / fixes:.2%} of the fixes, in {off_trips / count:.2%} of the trips, are over "
-                f"{REACH_M:g} m from every road of the map. An end that is off the map stays there, with on_road false."
+                f"{OFF_MAP_M:g} m from every road. An end that is off the map stays there, with on_road false."
             )
         return self.within_scope(trips).map(unit.as_users)
 
@@ -132,5 +133,5 @@ def _usable(trips: Points, area: Area | None, dates: Dates | None) -> Points:
 
 def _count_off_map(trips: Points, roads: Network) -> Ints:
     """Exact counts, for the terminal alone: fixes, those off the map, trips, and those with a fix off it."""
-    is_off = roads.is_off_map(trips.lat, trips.lon, REACH_M)
+    is_off = roads.is_off_map(trips.lat, trips.lon)
     return np.array([trips.n_rows, is_off.sum(), trips.n_trajectories, len(np.unique(trips.row_trajectory[is_off]))])
