@@ -48,7 +48,7 @@ def test_every_route_obeys_one_way_streets():
     assert (same_block & one_way).sum() > 1000
     assert forward[same_block & one_way].min() > -0.001
     assert forward[same_block & ~one_way].min() < -0.01
-    assert Tracks.of(trips, city_roads().plane).step_m.max() < 2 * 45  # no leap from one road to another
+    assert Tracks.of(trips, city_roads().plane).speed_ms.max() < 43  # no leap from one road to another
 
 
 def test_fixes_are_evenly_timed_on_the_inputs_own_days():
