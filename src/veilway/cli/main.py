@@ -1,5 +1,7 @@
 """The `veilway` program: its commands, where messages go, and its exit status."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -80,6 +82,7 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     """Run one command. Exit status: 0 done, 2 bad input or usage, 3 the audit failed, 130 interrupted."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as `command` does, for a BLAS that loads after it has begun
+    atexit.register(gc.freeze)  # or Python's last collection walks every object of the libraries
     stopping = stopping_promptly() if arguments is None else nullcontext()  # a caller's process is not ours to end
     arguments = sys.argv[1:] if arguments is None else arguments
     arguments = arguments[1:] if arguments[:1] == ["--"] else arguments
