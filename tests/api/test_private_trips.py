@@ -111,7 +111,7 @@ def test_nothing_is_made_outside_the_area():
 
 def test_the_terminal_says_what_share_is_off_the_map(cli, tmp_path):
     write_table(trips_of(np.r_[eastward(300, 10), eastward(100, 10, step_m=300)]), tmp_path / "trips.csv")
-    (tmp_path / "roads.csv").write_text(f'geometry\n"{wkt((0, 0), (1000, 0))}"\n')
+    (tmp_path / "roads.csv").write_text(f'geometry\n"{wkt((0, 0), (1050, 0))}"\n')
     options = ["--roads", tmp_path / "roads.csv", *BUDGET, "--unit", "trip", "-o", tmp_path / "out.csv"]
     run = cli("synthesize", tmp_path / "trips.csv", *options)
     assert "Private: 12.50% of the fixes, in 25.00% of the trips" in " ".join(run.err.split())
