@@ -154,7 +154,7 @@ def forecast_evaluate(
 def forecast_split(
     data: File, output: Output = None, *, force: Force = False, **reading: Unpack[ReadOptions]
 ) -> TrainingWeeks:
-    """All but the last third of the weeks: what a synthesiser may see before a `train_on` test."""
+    """All but the last third of the weeks: what a synthesizer may see before a `train_on` test."""
     check_table_format(output)
     check_outputs([output], inputs=[data], force=force)
     weeks = _some_weeks(data, **reading)
