@@ -14,11 +14,12 @@ def is_within(lat1: float, lon1: float, lat2: float, lon2: float, distance_m: fl
         return True
     if abs(north) >= reach:
         return False
-    cosine = math.cos(math.radians(lat1))
     if reach < 0.1 and abs(east) < 1 and abs(lat1) < 80:  # here the square on a local plane is right to within 1%
+        square = math.radians(lat1) ** 2
+        cosine = 1 - square * (1 / 2 - square * (1 / 24 - square * (1 / 720 - square * (1 / 40320))))  # to 1e-5
         flat = north * north + cosine * cosine * east * east
         if abs(flat - reach * reach) > 0.02 * reach * reach:
             return flat < reach * reach
-    cosines = cosine * math.cos(math.radians(lat2))
+    cosines = math.cos(math.radians(lat1)) * math.cos(math.radians(lat2))
     haversine = math.sin(math.radians(north / 2)) ** 2 + cosines * math.sin(math.radians(east / 2)) ** 2
     return haversine < math.sin(math.radians(min(reach, 180.0) / 2)) ** 2
