@@ -69,29 +69,27 @@ def protect(
     if trips.n_rows == 0:
         return replace(trips, extra=extra if roads is None else {**extra, "on_road": np.zeros(0, dtype=bool)})
     radius_m = np.broadcast_to(np.asarray(radius_m, dtype=np.float64), trips.n_trajectories)
-    radii_m = np.repeat(radius_m, trips.sizes)
     role = mechanism.roles(trips)
     chosen = role != UNREAD
-    read = order[chosen]
-    fixes = Fixes(trips.lat[read], trips.lon[read], radii_m[chosen], role[chosen])
+    read, trip = order[chosen], trips.row_trajectory[chosen]
+    fixes = Fixes(trips.lat[read], trips.lon[read], radius_m[trip], role[chosen])
     noisy = mechanism.noise(fixes, source)
 
     # No true position is read past this line.
     lat, lon = noisy
-    reach_m = placing.reach_m(radii_m)
+    reach_m = placing.reach_m(radius_m)
     if mechanism.shift_radii:
-        trip, mean_m = trips.row_trajectory[chosen], mechanism.shift_radii * radius_m
-        lat, lon, shift_m = shifted_together(lat, lon, trip, mean_m, source)
-        noisy, reach_m = (lat, lon), reach_m + np.repeat(shift_m, trips.sizes)  # a shift puts no road out of reach
+        lat, lon, shift_m = shifted_together(lat, lon, trip, mechanism.shift_radii * radius_m, source)
+        noisy, reach_m = (lat, lon), reach_m + shift_m  # a shift puts no road out of reach
     if route or not chosen.all():
         legs = placing.legs_of(trips.time_us, trips.offsets, chosen)
         lat, lon = placing.interpolated(*noisy, *legs)
     if roads is not None:
-        snapped = roads.snap(lat, lon, within_m=reach_m)
+        snapped = roads.snap(lat, lon, within_m=np.repeat(reach_m, trips.sizes))
         lat, lon, extra["on_road"] = snapped.lat, snapped.lon, snapped.edge >= 0
         if route:
-            is_last = np.diff(trips.row_trajectory[chosen], append=-1) != 0
-            rows, driven_lat, driven_lon = placing.driven(roads, *noisy, reach_m[chosen], is_last, *legs)
+            is_last = np.diff(trip, append=-1) != 0
+            rows, driven_lat, driven_lon = placing.driven(roads, *noisy, reach_m[trip], is_last, *legs)
             lat[rows], lon[rows], extra["on_road"][rows] = driven_lat, driven_lon, True
     lat, lon = placing.rounded(lat, lon)
     return replace(trips, lat=lat, lon=lon, extra=extra)

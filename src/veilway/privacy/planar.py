@@ -119,9 +119,7 @@ def displaced(lat: float, lon: float, length_m: float, bearing: float) -> tuple[
 
 def planar_laplace(lat: Floats, lon: Floats, radius_m: Floats | float, source: RandomSource) -> tuple[Floats, Floats]:
     """Each position with noise of its own, whose mean length is `radius_m`."""
-    lat, lon = np.array(lat, dtype=np.float64), np.array(lon, dtype=np.float64)
-    _displace_all(lat, lon, draw_lengths(len(lat), source) * radius_m, draw_bearings(len(lat), source))
-    return lat, lon
+    return _moved(lat, lon, draw_lengths(len(lat), source) * radius_m, draw_bearings(len(lat), source))
 
 
 def shifted_together(
@@ -132,9 +130,13 @@ def shifted_together(
     That keeps their shape, so it gives no guarantee. It is for positions that are already noisy.
     """
     length_m, bearing = draw_lengths(len(radius_m), source) * radius_m, draw_bearings(len(radius_m), source)
+    return *_moved(lat, lon, length_m[group], bearing[group]), length_m
+
+
+def _moved(lat: Floats, lon: Floats, length_m: Floats, bearing: Floats) -> tuple[Floats, Floats]:
     lat, lon = np.array(lat, dtype=np.float64), np.array(lon, dtype=np.float64)
-    _displace_all(lat, lon, length_m[group], bearing[group])
-    return lat, lon, length_m
+    _displace_all(lat, lon, length_m, bearing)
+    return lat, lon
 
 
 @compiled

@@ -139,7 +139,7 @@ def _task(evidence: Evidence[Points]) -> Task:
     return Task(
         plane=plane,
         released=released,
-        seen=NoisyTracks.under(mechanism, released, plane, radius_m),
+        seen=replace(seen, noise_m=seen.noise_m * radius_m[seen.trip], shift_m=seen.shift_m * radius_m),
         radius_m=radius_m,
         truth=truth,
         is_quiet=_is_quiet(evidence, plane, truth[seen.ends]),
