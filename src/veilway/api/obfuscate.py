@@ -74,7 +74,10 @@ def obfuscate(
         ObfuscationMethod,
         Option("waypoint hides trip ends best; waypoint-in-place moves trips less. adaptive-paper has no guarantee."),
     ] = "waypoint",
-    radius: Annotated[float, Option("The mean noise of one noised fix, in metres.")] = DEFAULT_RADIUS_M,
+    radius: Annotated[
+        float,
+        Option("The mean noise of one noised fix, in metres. waypoint also shifts each trip by three times that."),
+    ] = DEFAULT_RADIUS_M,
     radius_column: Annotated[str | None, Option("A column with each driver's own radius.", metavar="NAME")] = None,
     route: Annotated[bool, Option("Drive between waypoints, for a drivable path. Slower.")] = False,
     pseudonyms: Annotated[bool, Option("Link each vehicle's trips by a fresh id.")] = False,
